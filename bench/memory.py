@@ -28,8 +28,8 @@ from compatgate.kube.resources import NODE_FEATURES, NODES, PODS, Resource
 from compatgate.matching.requirement import ANY_PLATFORM, Requirement
 from compatgate.names import DECISION_ANNOTATION, DEFAULT_NAMESPACE
 from compatgate.objects import Json, format_time
-from compatgate.placement.decision import CheckedImage, Decision
 from compatgate.placement.forms import Form
+from compatgate.placement.receipt import CheckedImage, Receipt
 from controller.caches import Caches
 from controller.placed.drift import DriftReconciler
 from controller.placed.eviction import Evictor
@@ -87,7 +87,7 @@ def _replay_nodes(count: int) -> float:
 
 def _placed_pod(number: int) -> Json:
     uid, image = str(uuid.uuid4()), f"registry.example.com/team/service-{number % 500}:v1.2.3"
-    decision = Decision(
+    decision = Receipt(
         (CheckedImage(image, "sha256:" + "a" * 64, (), f"{number % 500:032x}"),), Form.NAMES, 50
     )
     pod = objects.pod(f"service-{uid[:23]}", image, annotations={DECISION_ANNOTATION: decision.encode(uid)})

@@ -14,8 +14,8 @@ from bench.load import Run, run_pods
 from bench.report import Progress, Report, Row, at_least, at_most
 from compatgate.kube.resources import EVENTS
 from compatgate.names import EventReason
-from compatgate.placement.decision import decision_of
 from compatgate.placement.forms import Form
+from compatgate.placement.receipt import receipt_of
 from sandbox.endpoint import Metrics
 from sandbox.stack import Sandbox, start_sandbox
 from sandbox.waiting import wait_for
@@ -110,7 +110,7 @@ def scale() -> Report:
     with _cluster(_LARGE_FLEET) as (sandbox, image):
 
         def by_label() -> bool:
-            decision = decision_of(run_pods(sandbox, image, True, count=1, clients=1).last)
+            decision = receipt_of(run_pods(sandbox, image, True, count=1, clients=1).last)
             return decision is not None and decision.form is Form.NODE_LABEL
 
         queued = sandbox.product.controller.ops.metrics

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
-from compatgate.cluster import node_features
-from compatgate.cluster.fleet import Fleet
-from compatgate.cluster.groups import Confinement, confinement, read_members
 from compatgate.cluster.pool_records import POOL_RECORDS, read_pool_record
 from compatgate.cluster.profiles import Profiles
 from compatgate.cluster.records import DAMAGED, REQUIREMENT_RECORDS, read_requirement_record
 from compatgate.config.model import Configuration, Profile
+from compatgate.fleet import node_features
+from compatgate.fleet.fleet import Fleet
+from compatgate.fleet.groups import Confinement, confinement, read_members
 from compatgate.kube.client import Client
 from compatgate.kube.informer import Informer, Selection
 from compatgate.kube.resources import CONFIG_MAPS, NODE_FEATURE_GROUPS, NODE_FEATURES, NODES, PODS
@@ -39,7 +39,7 @@ class Caches:
         self.features = Informer(
             client,
             Selection(NODE_FEATURES, page_size=node_features.PAGE_SIZE, optional=True),
-            partial(node_features.read_part, settings=config.node_features, store=store),
+            partial(node_features.read_report, settings=config.node_features, store=store),
         )
         self.groups = Informer(
             client, Selection(NODE_FEATURE_GROUPS, self._nfd_namespace, optional=True), read_members

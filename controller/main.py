@@ -17,7 +17,7 @@ from compatgate.kube.lease import Election
 from compatgate.kube.loop import Loop
 from compatgate.names import LEASE_NAME
 from compatgate.objects import Key
-from compatgate.registry.lookups import Lookups
+from compatgate.registry.cache.lookups import Lookups
 from compatgate.runtime.flags import Address, address_option, config_option, connect, server_options
 from compatgate.runtime.garbage import collect_less_often
 from compatgate.runtime.informers import caches_whole, export_informers

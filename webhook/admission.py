@@ -6,7 +6,7 @@ from compatgate.cluster.profiles import Profiles
 from compatgate.cluster.queries import queries_for
 from compatgate.config.model import Webhook
 from compatgate.objects import Json
-from compatgate.registry.lookups import Lookups
+from compatgate.registry.cache.lookups import Lookups
 from webhook.policy import Answers, admit, is_exempt, needs_lookup
 from webhook.review import Admit, Deny, Review
 

@@ -11,7 +11,7 @@ from compatgate.cluster.profiles import Profiles
 from compatgate.cluster.queries import find_secret
 from compatgate.config.load import ConfigError
 from compatgate.config.model import Configuration
-from compatgate.registry.lookups import Lookups
+from compatgate.registry.cache.lookups import Lookups
 from compatgate.runtime.flags import Address, address_option, config_option, connect, server_options
 from compatgate.runtime.garbage import collect_less_often
 from compatgate.runtime.informers import caches_whole, export_informers
@@ -20,7 +20,7 @@ from compatgate.runtime.signals import stop_on_signal
 from compatgate.runtime.tls import ServingCertificate
 from webhook.admission import Admission
 from webhook.app import create_app
-from webhook.server import Server, Worker
+from webhook.server import WebhookServer, Worker
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +78,7 @@ def main(
         return Worker(app, certificate.context, draining)
 
     if _certificate_arrives(cert_dir / "tls.crt"):
-        Server(address, cert_dir, drain_seconds, build).run()
+        WebhookServer(address, cert_dir, drain_seconds, build).run()
 
 
 def _certificate_arrives(path: Path) -> bool:

@@ -6,6 +6,7 @@ import orjson
 
 from compatgate.cluster.profiles import UnknownProfile
 from compatgate.config.model import Profile, ThresholdTolerations
+from compatgate.image.answers import Absent, Answer, Found, Invalid, Unknown
 from compatgate.names import (
     DECISION_ANNOTATION,
     DRIFT_LABEL,
@@ -23,7 +24,6 @@ from compatgate.placement.patch import append, narrow, set_entry
 from compatgate.placement.thresholds.model import Threshold
 from compatgate.placement.thresholds.parse import ThresholdError, read_thresholds
 from compatgate.placement.thresholds.resolve import forbidden_note, permits
-from compatgate.registry.answers import Absent, Answer, Found, Invalid, Unknown
 from compatgate.text import plain
 from webhook.review import Admit, Deny
 

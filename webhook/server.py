@@ -79,7 +79,7 @@ class _ThreadWorker(ThreadWorker):  # type: ignore[misc]
         threading.Thread(target=drain, name="drain", daemon=True).start()
 
 
-class Server(BaseApplication):  # type: ignore[misc]
+class WebhookServer(BaseApplication):  # type: ignore[misc]
     def __init__(
         self, address: Address, cert_dir: Path, drain_seconds: int, build: Callable[[], Worker]
     ) -> None:

@@ -8,17 +8,21 @@ from itertools import chain
 from typing import Final
 
 from compatgate.cli import errors
+from compatgate.cli.inputs.registries import for_the_user
 from compatgate.cli.pusher import Pusher
-from compatgate.cli.registries import for_the_user
 from compatgate.config.registries import Registries
+from compatgate.image.answers import FailureCause
+from compatgate.image.reference import DOCKER_HUB, Reference
 from compatgate.objects import Json
-from compatgate.registry.answers import Cause
-from compatgate.registry.credentials import Skipped
-from compatgate.registry.deadline import Deadline
-from compatgate.registry.failure import Failure, bad_response
-from compatgate.registry.keyring import ANONYMOUS
+from compatgate.registry.credentials.cluster import Skipped
+from compatgate.registry.credentials.keyring import ANONYMOUS
+from compatgate.registry.failure import RegistryError, bad_response
+from compatgate.registry.http.deadline import Deadline
+from compatgate.registry.http.network import Network
+from compatgate.registry.http.reach import Url
+from compatgate.registry.http.session import Session, json_object
 from compatgate.registry.local import docker_credentials
-from compatgate.registry.manifests import (
+from compatgate.registry.oci.manifests import (
     ARTIFACT_TYPE,
     INDEX_TYPES,
     MANIFEST_TYPES,
@@ -32,11 +36,7 @@ from compatgate.registry.manifests import (
     platform_of,
     section,
 )
-from compatgate.registry.network import Network
-from compatgate.registry.policy import Url
-from compatgate.registry.reference import DOCKER_HUB, Reference
-from compatgate.registry.repository import Access, Repository, Stores
-from compatgate.registry.session import Session, json_object
+from compatgate.registry.oci.repository import Access, Repository, Stores
 
 _SECONDS: Final = 120.0
 _TAG_WRITES: Final = 4
@@ -59,7 +59,7 @@ def attach(
     host = "registry-1.docker.io" if reference.registry == DOCKER_HUB else reference.registry
     origin = Url.parse(f"{'http' if entry and entry.plain_http else 'https'}://{host}").origin
     deadline = Deadline(_SECONDS)
-    failures: list[Failure] = []
+    failures: list[RegistryError] = []
     tried = []
     with closing(Session(Network(settings))) as session:
         for credential in chain(docker_credentials(reference.name, deadline), [ANONYMOUS]):
@@ -72,14 +72,14 @@ def attach(
             try:
                 subject = _subject(repository, reference, platform)
                 return _attach(repository, Pusher(access, session, deadline), subject, spec, title)
-            except Failure as failure:
+            except RegistryError as failure:
                 failures.append(failure)
-                if failure.cause not in (Cause.DENIED, Cause.NOT_FOUND):
+                if failure.cause not in (FailureCause.DENIED, FailureCause.NOT_FOUND):
                     failures = [failure]
                     break
     answer = for_the_user(failures[0].answer, reference)
-    credentials = f"; tried {', '.join(tried)}" if answer.cause is Cause.DENIED else ""
-    raise errors.Failure(f"cannot attach to {reference}: {answer.detail}{credentials}", answer.remedy)
+    credentials = f"; tried {', '.join(tried)}" if answer.cause is FailureCause.DENIED else ""
+    raise errors.CommandError(f"cannot attach to {reference}: {answer.detail}{credentials}", answer.remedy)
 
 
 def _subject(repository: Repository, reference: Reference, platform: str | None) -> str:
@@ -96,7 +96,7 @@ def _subject(repository: Repository, reference: Reference, platform: str | None)
         if chosen
         else f"no {platform} build"
     )
-    raise errors.Failure(
+    raise errors.CommandError(
         f"{reference} has {fault}", f"it has {', '.join(name for name, _ in builds) or 'none'}"
     )
 
@@ -181,7 +181,7 @@ def _fallback_index(pusher: Pusher, subject: str) -> Json:
     if (response := pusher.fetch(_fallback_tag(subject))) is None:
         return {"schemaVersion": 2, "mediaType": INDEX_TYPES[0], "manifests": []}
     if (index := json_object(response.body)) is None or not is_index(index):
-        raise errors.Failure(
+        raise errors.CommandError(
             f"the tag {_fallback_tag(subject)} should list the image's referrers, but is not an index",
             "it was left as it is; move or delete that tag, and attach again",
         )

@@ -6,5 +6,5 @@ NO: Final = 1
 ERROR: Final = 2
 
 
-class Failure(Exception):
+class CommandError(Exception):
     """The question could not be answered. Each argument is one line of the message."""

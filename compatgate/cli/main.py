@@ -15,9 +15,9 @@ from typing import Final
 import click
 
 from compatgate.cli import commands
-from compatgate.cli.errors import ERROR, Failure
+from compatgate.cli.errors import ERROR, CommandError
 from compatgate.cli.options import global_options
-from compatgate.cli.output import complain
+from compatgate.cli.render.output import complain
 from compatgate.kube.errors import ApiError
 
 COMPLETE_VARIABLE: Final = "_COMPATGATE_COMPLETE"
@@ -70,7 +70,7 @@ def run(arguments: Sequence[str], name: str = "compatgate") -> int:
         error.show()
     except click.ClickException as error:
         complain(*error.format_message().splitlines())
-    except Failure as error:
+    except CommandError as error:
         complain(*error.args)
     except ApiError as error:
         complain(str(error))

@@ -10,15 +10,15 @@ import oras.provider
 import orjson
 import requests
 
+from compatgate.image.answers import FailureCause
 from compatgate.objects import Json
-from compatgate.registry.answers import Cause
-from compatgate.registry.auth import answer_challenge
-from compatgate.registry.deadline import Deadline
-from compatgate.registry.failure import Failure, bad_response
-from compatgate.registry.manifests import INDEX_TYPES, MANIFEST_TYPES, digest_of
-from compatgate.registry.policy import Url
-from compatgate.registry.repository import Access
-from compatgate.registry.session import Response, Session
+from compatgate.registry.failure import RegistryError, bad_response
+from compatgate.registry.http.auth import answer_challenge
+from compatgate.registry.http.deadline import Deadline
+from compatgate.registry.http.reach import Url
+from compatgate.registry.http.session import Response, Session
+from compatgate.registry.oci.manifests import INDEX_TYPES, MANIFEST_TYPES, digest_of
+from compatgate.registry.oci.repository import Access
 
 _ACCEPT: Final = ", ".join((*INDEX_TYPES, *MANIFEST_TYPES))
 
@@ -81,9 +81,9 @@ class Pusher(oras.provider.Registry):  # type: ignore[misc]
         host = response.url.origin.host
         if method != "HEAD" and response.status not in (200, 201, 202, 204):
             failure = response.failure()
-            if failure.cause is Cause.BAD_RESPONSE:
+            if failure.cause is FailureCause.BAD_RESPONSE:
                 raise bad_response(f"{host} refused the upload (HTTP {response.status})")
-            raise Failure(failure.cause, f"cannot push: {failure}")
+            raise RegistryError(failure.cause, f"cannot push: {failure}")
         if method == "POST" and not response.headers.get("Location"):
             raise bad_response(f"{host} did not say where to upload")
         answer = requests.Response()

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from compatgate.cluster.fleet import Fleet
+from compatgate.fleet.fleet import Fleet
 from compatgate.matching.requirement import Requirement
 from compatgate.matching.verdict import Verdict
 

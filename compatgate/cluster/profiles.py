@@ -11,7 +11,7 @@ from compatgate.objects import Json, Key, labels_of
 
 
 @dataclass(frozen=True, slots=True)
-class Choice:
+class NamespaceChoice:
     enabled: bool = False
     profile: str = DEFAULT_PROFILE
 
@@ -21,12 +21,14 @@ class UnknownProfile:
     note: str
 
 
-def read_choice(namespace: Json) -> Choice:
+def read_choice(namespace: Json) -> NamespaceChoice:
     labels = labels_of(namespace)
-    return Choice(labels.get(ENABLED_LABEL) == "true", labels.get(PROFILE_LABEL, DEFAULT_PROFILE))
+    return NamespaceChoice(labels.get(ENABLED_LABEL) == "true", labels.get(PROFILE_LABEL, DEFAULT_PROFILE))
 
 
-def chosen_profile(config: Configuration, namespace: str, choice: Choice) -> Profile | UnknownProfile:
+def chosen_profile(
+    config: Configuration, namespace: str, choice: NamespaceChoice
+) -> Profile | UnknownProfile:
     known = ", ".join(profile.name for profile in config.profiles)
     return config.profile(choice.profile) or UnknownProfile(
         f"Namespace {namespace} asks for the profile {choice.profile!r}, which compatgate's configuration "
@@ -45,7 +47,7 @@ class Profiles:
         choice = self._cached(namespace)
         if not choice.enabled:
             found = self._client.find(NAMESPACES, namespace)
-            choice = read_choice(found) if found else Choice()
+            choice = read_choice(found) if found else NamespaceChoice()
         return chosen_profile(self._config, namespace, choice)
 
     def for_placed_pod(self, namespace: str) -> Profile | UnknownProfile:
@@ -54,5 +56,5 @@ class Profiles:
     def opted_in(self, namespace: str) -> bool:
         return self._cached(namespace).enabled
 
-    def _cached(self, namespace: str) -> Choice:
-        return self.informer.get(Key("", namespace)) or Choice()
+    def _cached(self, namespace: str) -> NamespaceChoice:
+        return self.informer.get(Key("", namespace)) or NamespaceChoice()

@@ -1,10 +1,10 @@
 """From a pod to the look-ups that it needs."""
 
+from compatgate.image.answers import Query
 from compatgate.kube.client import Client
 from compatgate.kube.resources import SECRETS
 from compatgate.objects import Json
 from compatgate.placement.pods import images, pull_secrets
-from compatgate.registry.answers import Query
 
 
 def queries_for(pod: Json, namespace: str) -> list[Query]:

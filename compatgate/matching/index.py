@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field
 from types import MappingProxyType
 
+from compatgate.matching.columns import Columns
 from compatgate.matching.evaluate import Judge
 from compatgate.matching.features import Features
-from compatgate.matching.fleet import Fleet
 from compatgate.matching.requirement import Requirement
 from compatgate.matching.selection import features_needed, score_fleet, score_node
 from compatgate.matching.templating import CostlyRuns
@@ -55,7 +55,7 @@ class NodeIndex:
     """
 
     def __init__(self) -> None:
-        self._fleet = Fleet()
+        self._fleet = Columns()
         self._entries: dict[str, _Entry] = {}
 
     def __len__(self) -> int:

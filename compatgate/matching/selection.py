@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from compatgate.matching.columns import Columns
 from compatgate.matching.features import Features
-from compatgate.matching.fleet import Fleet
 from compatgate.matching.requirement import ANY_PLATFORM, Requirement
 from compatgate.matching.rules import set_holds
 from compatgate.matching.templating import CostlyRuns, Renderer
@@ -39,7 +39,7 @@ def score_node(
 
 
 def score_fleet(
-    requirement: Requirement, fleet: Fleet, runs: CostlyRuns, checkpoint: Callable[[], None]
+    requirement: Requirement, fleet: Columns, runs: CostlyRuns, checkpoint: Callable[[], None]
 ) -> dict[int, int]:
     """The compatible nodes, by score. `checkpoint` is called between steps, and may raise to give up."""
     selector, by_weight = _Selector(fleet, runs, checkpoint), dict[int, int]()
@@ -65,7 +65,7 @@ class _Known:
 
 
 class _Selector:
-    def __init__(self, fleet: Fleet, runs: CostlyRuns, checkpoint: Callable[[], None]) -> None:
+    def __init__(self, fleet: Columns, runs: CostlyRuns, checkpoint: Callable[[], None]) -> None:
         self._checkpoint = checkpoint
         self._runs = runs
         self._fleet = fleet

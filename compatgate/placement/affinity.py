@@ -9,7 +9,7 @@ from compatgate.placement.constraints import (
     PREFERRED,
     REQUIRED,
     Constraints,
-    Term,
+    SelectorTerm,
     read_term,
     required_terms,
 )
@@ -41,7 +41,7 @@ class Narrowing:
         """What the scheduler would then go by."""
         added = tuple(map(read_term, self.required))
         pairs = zip(own.terms, added, strict=False)
-        joined = tuple(Term(a.expressions + b.expressions, a.fields + b.fields) for a, b in pairs)
+        joined = tuple(SelectorTerm(a.expressions + b.expressions, a.fields + b.fields) for a, b in pairs)
         return Constraints(own.selector, joined or added) if any(self.required) else own
 
 

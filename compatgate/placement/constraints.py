@@ -42,7 +42,7 @@ class Clause(NamedTuple):
         return False
 
 
-class Term(NamedTuple):
+class SelectorTerm(NamedTuple):
     expressions: tuple[Clause, ...]
     fields: tuple[Clause, ...]
 
@@ -66,7 +66,7 @@ class Term(NamedTuple):
 @dataclass(frozen=True, slots=True, weakref_slot=True)
 class Constraints:
     selector: tuple[tuple[str, str], ...] = ()
-    terms: tuple[Term, ...] = ()
+    terms: tuple[SelectorTerm, ...] = ()
 
     def admits(self, node: Node) -> bool:
         return all(node.labels.get(key) == value for key, value in self.selector) and (
@@ -85,7 +85,10 @@ class Constraints:
 
     def cut_to(self, shape: Shape) -> "Constraints":
         """These constraints as they were when they had `shape`. Kubernetes only ever lets them grow."""
-        terms = (Term(t.expressions[:e], t.fields[:f]) for t, (e, f) in zip(self.terms, shape, strict=False))
+        terms = (
+            SelectorTerm(t.expressions[:e], t.fields[:f])
+            for t, (e, f) in zip(self.terms, shape, strict=False)
+        )
         return Constraints(self.selector, tuple(terms))
 
 
@@ -98,8 +101,8 @@ def constraints_of(pod: Json) -> Constraints:
     return Constraints(selector, tuple(map(read_term, required_terms(node_affinity(pod)))))
 
 
-def read_term(term: Json) -> Term:
-    return Term(_clauses(term.get("matchExpressions") or ()), _clauses(term.get("matchFields") or ()))
+def read_term(term: Json) -> SelectorTerm:
+    return SelectorTerm(_clauses(term.get("matchExpressions") or ()), _clauses(term.get("matchFields") or ()))
 
 
 def _clauses(clauses: Sequence[Json]) -> tuple[Clause, ...]:

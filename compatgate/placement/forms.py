@@ -10,7 +10,7 @@ from typing import Final
 from compatgate.names import HOSTNAME_LABEL, NODE_LABEL_PREFIX
 from compatgate.objects import Json
 from compatgate.placement.affinity import Narrowing, in_every_term, labelled, named, not_named
-from compatgate.placement.constraints import Constraints, Term
+from compatgate.placement.constraints import Constraints, SelectorTerm
 from compatgate.placement.nodes import Node
 from compatgate.placement.weights import Scores, scaled, span
 
@@ -90,10 +90,10 @@ def _appended(own: Constraints, nodes: Mapping[str, Node], eligible: Set[str]) -
     by_hostname = _by_hostname(eligible, nodes)
     unlabelled = sorted(name for name in eligible if nodes[name].hostname is None)
 
-    def matched(term: Term, names: Iterable[str]) -> Iterable[str]:
+    def matched(term: SelectorTerm, names: Iterable[str]) -> Iterable[str]:
         return (name for name in names if term.matches(nodes[name]))
 
-    def addition(term: Term) -> Json:
+    def addition(term: SelectorTerm) -> Json:
         if term.empty or term.pinned in eligible:
             return {}
         sole = min(matched(term, unlabelled), default=None)

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from compatgate.names import DECISION_ANNOTATION, GATE, STATE_LABEL, State
 from compatgate.objects import Json
 from compatgate.placement.affinity import Narrowing
-from compatgate.placement.decision import Decision
 from compatgate.placement.nodes import Toleration
 from compatgate.placement.pods import containers, gates, node_affinity
+from compatgate.placement.receipt import Receipt
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,7 +16,7 @@ class Change:
     """All that the releasing patch does besides removing the gate."""
 
     state: State
-    decision: Decision = field(default_factory=Decision)
+    decision: Receipt = field(default_factory=Receipt)
     narrowing: Narrowing = field(default_factory=Narrowing)
     tolerations: tuple[Toleration, ...] = ()
     images: Mapping[str, str] = field(default_factory=dict)

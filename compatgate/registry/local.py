@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from compatgate.config.registries import Registries
-from compatgate.registry.answers import Answer, Cause, Unknown
-from compatgate.registry.cache import Background
-from compatgate.registry.credentials import Skipped
-from compatgate.registry.deadline import Deadline
-from compatgate.registry.keyring import Credential, Unusable, matching, normal_key, read_auths
-from compatgate.registry.manifests import section
-from compatgate.registry.providers import run_helper
-from compatgate.registry.reference import DOCKER_HUB, Reference
+from compatgate.image.answers import Answer, FailureCause, Unknown
+from compatgate.image.reference import DOCKER_HUB, Reference
+from compatgate.registry.credentials.cluster import Skipped
+from compatgate.registry.credentials.keyring import Credential, Unusable, matching, normal_key, read_auths
+from compatgate.registry.credentials.providers import run_helper
+from compatgate.registry.http.deadline import Deadline
+from compatgate.registry.http.session import json_object
+from compatgate.registry.memo import Background
+from compatgate.registry.oci.manifests import section
 from compatgate.registry.resolver import Resolver, screen
-from compatgate.registry.session import json_object
 from compatgate.text import plain
 
 
@@ -25,7 +25,7 @@ def look_up(image: str, settings: Registries) -> Answer:
     if not isinstance(reference, Reference):
         return reference
     answer = Resolver(settings).look_up(reference, docker_credentials, Deadline(settings.timeout)).answer
-    if isinstance(answer, Unknown) and answer.cause in (Cause.DENIED, Cause.RATE_LIMITED):
+    if isinstance(answer, Unknown) and answer.cause in (FailureCause.DENIED, FailureCause.RATE_LIMITED):
         remedy = f"check the image's name, and log in with `docker login {reference.registry}`"
         return Unknown(answer.cause, answer.detail, remedy)
     return answer

@@ -8,22 +8,22 @@ from dataclasses import dataclass, replace
 from itertools import chain
 
 from compatgate.config.registries import Registries, canonical_host
-from compatgate.registry.answers import Absent, Answer, Cause, Found, Unknown, weight_of
-from compatgate.registry.cache import Cache, Turns
-from compatgate.registry.credentials import Candidates, Skipped
-from compatgate.registry.deadline import Deadline
-from compatgate.registry.discovery import discover
-from compatgate.registry.failure import OUTAGES, Failure, timed_out
-from compatgate.registry.keyring import ANONYMOUS, Credential
-from compatgate.registry.network import Network
-from compatgate.registry.policy import Url
-from compatgate.registry.reference import DOCKER_HUB, BadReference, Reference, parse_reference
-from compatgate.registry.repository import Access, Repository, Stores
-from compatgate.registry.session import Session
+from compatgate.image.answers import Absent, Answer, FailureCause, Found, Unknown, weight_of
+from compatgate.image.reference import DOCKER_HUB, BadReference, Reference, parse_reference
+from compatgate.registry.credentials.cluster import Candidates, Skipped
+from compatgate.registry.credentials.keyring import ANONYMOUS, Credential
+from compatgate.registry.failure import OUTAGES, RegistryError, timed_out
+from compatgate.registry.http.deadline import Deadline
+from compatgate.registry.http.network import Network
+from compatgate.registry.http.reach import Url
+from compatgate.registry.http.session import Session
+from compatgate.registry.memo import BoundedCache, Turns
+from compatgate.registry.oci.discovery import discover
+from compatgate.registry.oci.repository import Access, Repository, Stores
 from compatgate.spec.model import Spec
 from compatgate.text import plain
 
-_REFUSALS = (Cause.DENIED, Cause.NOT_FOUND)
+_REFUSALS = (FailureCause.DENIED, FailureCause.NOT_FOUND)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +43,7 @@ class Attempt:
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class LookupOutcome:
     answer: Answer
     attempts: tuple[Attempt, ...]
     """In order. If the look-up succeeded, the last is the one that did."""
@@ -67,12 +67,12 @@ def screen(image: str, settings: Registries) -> Reference | Absent | Unknown:
     try:
         reference = parse_reference(image)
     except BadReference as error:
-        return Failure(Cause.BAD_REFERENCE, f"not a valid image reference: {error}").answer
+        return RegistryError(FailureCause.BAD_REFERENCE, f"not a valid image reference: {error}").answer
     if (entry := settings.for_host(reference.registry)) and entry.ignore:
         return Absent(None)
     if not settings.allows(reference.registry):
         return Unknown(
-            Cause.NOT_ALLOWED,
+            FailureCause.NOT_ALLOWED,
             f"the registry {reference.registry} is not allowed",
             "use an allowed registry, or ask the operator to add this one to registries.allowed",
         )
@@ -86,13 +86,13 @@ class Resolver:
         self._settings = settings
         self._network = Network(settings)
         self._stores = Stores()
-        self._specs: Cache[Spec | str] = Cache(64 << 20)
-        self._attempts: Cache[Attempt] = Cache(settings.cache.max_entries)
-        self._paused: Cache[Unknown] = Cache(settings.cache.max_entries)
-        self._refusals: Cache[float] = Cache(settings.cache.max_entries)
+        self._specs: BoundedCache[Spec | str] = BoundedCache(64 << 20)
+        self._attempts: BoundedCache[Attempt] = BoundedCache(settings.cache.max_entries)
+        self._paused: BoundedCache[Unknown] = BoundedCache(settings.cache.max_entries)
+        self._refusals: BoundedCache[float] = BoundedCache(settings.cache.max_entries)
         self._turns = Turns()
 
-    def look_up(self, reference: Reference, candidates: Candidates, deadline: Deadline) -> Outcome:
+    def look_up(self, reference: Reference, candidates: Candidates, deadline: Deadline) -> LookupOutcome:
         entry = self._settings.for_host(reference.registry)
         places = [*(_at_mirror(reference, mirror) for mirror in (entry.mirrors if entry else ())), reference]
         attempts: list[Attempt] = []
@@ -103,11 +103,11 @@ class Resolver:
                 outcome = self._ask(place, candidates(place.name, share), session, share)
                 attempts += outcome.attempts
                 if not isinstance(outcome.answer, Unknown):
-                    return Outcome(outcome.answer, tuple(attempts))
+                    return LookupOutcome(outcome.answer, tuple(attempts))
                 failures.append(outcome.answer)
         *mirrors, last = failures
         detail = "; ".join([last.detail, *(f"mirror: {failure.detail}" for failure in mirrors)])
-        return Outcome(replace(last, detail=plain(detail, 600)), tuple(attempts))
+        return LookupOutcome(replace(last, detail=plain(detail, 600)), tuple(attempts))
 
     def _ask(
         self,
@@ -115,7 +115,7 @@ class Resolver:
         candidates: Iterable[Credential | Skipped],
         session: Session,
         deadline: Deadline,
-    ) -> Outcome:
+    ) -> LookupOutcome:
         tried: dict[Credential, Attempt] = {}
         skipped: list[Skipped] = []
         failures: list[Unknown] = []
@@ -126,12 +126,12 @@ class Resolver:
                 attempt = self._shared_attempt(place, candidate, session, deadline)
                 tried[candidate] = replace(attempt, registry=place.registry, source=candidate.source)
                 if not isinstance(attempt.answer, Unknown):
-                    return Outcome(attempt.answer, tuple(tried.values()))
+                    return LookupOutcome(attempt.answer, tuple(tried.values()))
                 failures.append(attempt.answer)
                 # Some registries answer 404 to hide what a credential may not see.
                 if attempt.answer.cause not in _REFUSALS:
                     break
-        return Outcome(_summary(failures, [c.source for c in tried], skipped), tuple(tried.values()))
+        return LookupOutcome(_summary(failures, [c.source for c in tried], skipped), tuple(tried.values()))
 
     def _shared_attempt(
         self, place: Reference, credential: Credential, session: Session, deadline: Deadline
@@ -143,7 +143,8 @@ class Resolver:
             origin = Url.parse(f"{'http' if entry and entry.plain_http else 'https'}://{host}").origin
         except ValueError:
             return Attempt(
-                Failure(Cause.BAD_REFERENCE, f"{host} is not a valid host").answer, time.monotonic()
+                RegistryError(FailureCause.BAD_REFERENCE, f"{host} is not a valid host").answer,
+                time.monotonic(),
             )
         access, asked = Access(origin, place.repository, credential), time.monotonic()
         key, recent = (access, place.target), self._settings.cache.ttl / 2
@@ -173,7 +174,7 @@ class Resolver:
         try:
             digest, media_type = repository.resolve(target)
             answer = discover(repository, digest, media_type, self._specs)
-        except Failure as failure:
+        except RegistryError as failure:
             answer = failure.answer
             if failure.retry_after:
                 self._paused.put(access, answer, failure.retry_after)
@@ -193,11 +194,11 @@ def _summary(failures: list[Unknown], tried: list[str], skipped: list[Skipped]) 
     failure = failures[-1]
     if failure.cause in _REFUSALS:
         # A credential that got as far as "not found" says more than the denial of anonymous access.
-        failure = next((f for f in failures[:-1] if f.cause is Cause.NOT_FOUND), failures[0])
+        failure = next((f for f in failures[:-1] if f.cause is FailureCause.NOT_FOUND), failures[0])
     notes = [failure.detail]
     if tried != [ANONYMOUS.source]:
         notes.append(f"tried {', '.join(dict.fromkeys(tried))}")
-    elif failure.cause in (Cause.DENIED, Cause.RATE_LIMITED):
+    elif failure.cause in (FailureCause.DENIED, FailureCause.RATE_LIMITED):
         notes.append("tried anonymous access only, having no credential for this repository")
     if skipped:
         notes.append(f"skipped {', '.join(f'{s.source} ({s.why})' for s in skipped)}")

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Final
 
-from compatgate.spec.catalog import FEATURES, MODULE_FEATURES
 from compatgate.spec.coercion import coerced
 from compatgate.spec.document import Mapping, Node, Scalar
 from compatgate.spec.errors import SpecError, nearest, quoted
 from compatgate.spec.model import MATCHED, Expression, Op, Rule, Term
 from compatgate.spec.parse import observe_spec
 from compatgate.spec.reader import Observer
+from compatgate.spec.vocabulary import FEATURES, MODULE_FEATURES
 from compatgate.text import plain
 
 MAX_WARNINGS: Final = 200

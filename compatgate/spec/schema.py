@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from compatgate.spec.catalog import FEATURES
 from compatgate.spec.model import BOUND_OPS, RANGE_OPS, VALUELESS_OPS, VERSION, Op
 from compatgate.spec.reader import OUTPUT_FIELDS
+from compatgate.spec.vocabulary import FEATURES
 
 _Schema = dict[str, Any]
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Mapping
 
-from compatgate.cluster.fleet import Fleet
+from compatgate.fleet.fleet import Fleet
 from compatgate.matching.requirement import Requirement
 from compatgate.objects import Json
-from compatgate.placement.decision import decision_of
 from compatgate.placement.forms import Form
+from compatgate.placement.receipt import receipt_of
 
 _TOP_SCORE = 10
 
@@ -65,7 +65,7 @@ class Extender:
 
     def _requirements(self, pod: Json) -> Mapping[str, Requirement]:
         """Empty for a pod that is not ours."""
-        decision = decision_of(pod)
+        decision = receipt_of(pod)
         if decision is None or not decision.requirements:
             return {}
         if not self._ready():

@@ -3,17 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from compatgate.cluster.candidates import candidates_for, name_images
 from compatgate.cluster.profiles import UnknownProfile
 from compatgate.config.model import Profile
+from compatgate.decision.candidates import candidates_for, name_images
 from compatgate.matching.requirement import Requirement
 from compatgate.names import TOLERATIONS_ANNOTATION, EventReason, State
 from compatgate.objects import Json, annotations_of
 from compatgate.placement.affinity import Narrowing
 from compatgate.placement.constraints import constraints_of
-from compatgate.placement.decision import Decision
 from compatgate.placement.nodes import tolerations_of
 from compatgate.placement.patch import Change
+from compatgate.placement.receipt import Receipt
 from compatgate.placement.thresholds.parse import ThresholdError, read_thresholds
 from compatgate.placement.thresholds.resolve import Additions, additions
 from controller.caches import Caches
@@ -43,7 +43,7 @@ class Decider:
         if isinstance(added, Wait):
             return added
         if not needs.requirements or isinstance(profile, UnknownProfile):
-            return _release(needs, added, Decision(needs.checked), Narrowing(), None)
+            return _release(needs, added, Receipt(needs.checked), Narrowing(), None)
         if self.caches.features.absent:
             return self._without_nfd(needs)
         if not self.caches.nodes_known():
@@ -66,7 +66,7 @@ class Decider:
             return Wait.because(EventReason.NO_COMPATIBLE_NODES, candidates.summary(needs.requirements))
         count = f"{len(candidates.compatible)} of {len(fleet.nodes)}"
         found = f"{count} nodes are compatible with {name_images(needs.requirements)}{placement.remark}"
-        decision = Decision(needs.checked, placement.form, placement.nodes, own.shape)
+        decision = Receipt(needs.checked, placement.form, placement.nodes, own.shape)
         return _release(needs, added, decision, placement.narrowing, found)
 
     def _tolerations(self, pod: Json, profile: Profile | UnknownProfile) -> Additions | Wait:
@@ -100,7 +100,7 @@ def _too_costly(image: str) -> Wait:
 
 
 def _release(
-    needs: Needs, added: Additions, decision: Decision, narrowing: Narrowing, found: str | None
+    needs: Needs, added: Additions, decision: Receipt, narrowing: Narrowing, found: str | None
 ) -> Release:
     state = State.UNVERIFIED if needs.unverified else State.PLACED if found else State.UNCONSTRAINED
     notes = (*([(EventReason.COMPATIBLE_NODES_FOUND, found)] if found else []), *needs.unverified)

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from compatgate.cluster.profiles import UnknownProfile
 from compatgate.config.fields import format_duration
 from compatgate.config.model import Profile
+from compatgate.image.answers import Absent, Answer, Found, Invalid, Unknown
+from compatgate.image.reference import pinned
 from compatgate.matching.requirement import Requirement
 from compatgate.names import EventReason
 from compatgate.objects import Json
 from compatgate.placement import pods
-from compatgate.placement.decision import CheckedImage
-from compatgate.registry.answers import Absent, Answer, Found, Invalid, Unknown
-from compatgate.registry.reference import pinned
+from compatgate.placement.receipt import CheckedImage
 from compatgate.text import plain
 from controller.gate.outcomes import Note, Wait
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from compatgate.cluster.candidates import Candidates
-from compatgate.cluster.fleet import Fleet
 from compatgate.config.model import Profile
+from compatgate.decision.candidates import Candidates
+from compatgate.fleet.fleet import Fleet
 from compatgate.matching.requirement import Requirement
 from compatgate.placement.affinity import Narrowing
 from compatgate.placement.forms import MOST_NAMES, Form, by_labels, by_pools

@@ -7,9 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from compatgate.cluster.fleet import NodeChange
-from compatgate.cluster.profiles import Choice
+from compatgate.cluster.profiles import NamespaceChoice
 from compatgate.cluster.queries import queries_for
+from compatgate.fleet.fleet import NodeChange
+from compatgate.image.answers import Answer, Query, Unknown
 from compatgate.kube.client import JSON_PATCH, Client
 from compatgate.kube.errors import ApiError, Conflict, Forbidden, NotFound, Refused
 from compatgate.kube.events import Event, Recorder
@@ -20,7 +21,6 @@ from compatgate.names import EventReason, State
 from compatgate.objects import Json, Key, created_at, key_of
 from compatgate.placement.forms import Form
 from compatgate.placement.patch import release_patch
-from compatgate.registry.answers import Answer, Query, Unknown
 from controller.caches import Caches
 from controller.gate.decide import Decider
 from controller.gate.images import assess
@@ -193,7 +193,9 @@ class GateReconciler:
         if new is not None or self.loop.queue.is_active(key):
             self.loop.queue.add(key)
 
-    def _namespace_changed(self, namespace: Key, _old: Choice | None, _new: Choice | None) -> None:
+    def _namespace_changed(
+        self, namespace: Key, _old: NamespaceChoice | None, _new: NamespaceChoice | None
+    ) -> None:
         for key in self._caches.gated.snapshot():
             if key.namespace == namespace.name:
                 self.loop.queue.add(key)

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from compatgate.cluster.fleet import Fleet, NodeChange
 from compatgate.cluster.references import hashes_in
+from compatgate.fleet.fleet import Fleet, NodeChange
 from compatgate.matching.requirement import Requirement
 from compatgate.names import NODE_LABEL_PREFIX
 from compatgate.placement.forms import label_value

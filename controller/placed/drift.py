@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from compatgate.cluster.drift import describe_drift
-from compatgate.cluster.fleet import NodeChange
-from compatgate.cluster.profiles import Choice
+from compatgate.cluster.profiles import NamespaceChoice
 from compatgate.config.model import Profile
+from compatgate.fleet.fleet import NodeChange
 from compatgate.kube.client import Client
 from compatgate.kube.errors import NotFound
 from compatgate.kube.events import Event, Recorder
@@ -106,7 +106,9 @@ class DriftReconciler:
             for key in self._by_node.followers(change.name):
                 self.loop.queue.add(key)
 
-    def _namespace_changed(self, namespace: Key, old: Choice | None, new: Choice | None) -> None:
+    def _namespace_changed(
+        self, namespace: Key, old: NamespaceChoice | None, new: NamespaceChoice | None
+    ) -> None:
         for key, pod in self._caches.placed.snapshot().items() if old and new else ():
             if pod.drifted and key.namespace == namespace.name:
                 self.loop.queue.add(key)

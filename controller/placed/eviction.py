@@ -5,16 +5,16 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from compatgate.cluster.candidates import candidates_for
 from compatgate.config.model import Evictions, Profile
+from compatgate.decision.candidates import candidates_for
 from compatgate.kube.client import Client
 from compatgate.kube.errors import ApiError, Conflict, NotFound, TooManyRequests, Unreachable
 from compatgate.kube.resources import PODS
 from compatgate.matching.requirement import Requirement
 from compatgate.objects import Json, Key
 from compatgate.placement.constraints import constraints_of
-from compatgate.placement.decision import decision_of
 from compatgate.placement.nodes import tolerations_of
+from compatgate.placement.receipt import receipt_of
 from controller.caches import Caches
 from controller.placed.pods import PlacedPod
 from controller.rate import Bucket
@@ -101,7 +101,7 @@ class Evictor:
     def _has_somewhere_to_go(
         self, pod: Json, requirements: tuple[Requirement, ...], profile: Profile
     ) -> bool:
-        if (decision := decision_of(pod)) is None:
+        if (decision := receipt_of(pod)) is None:
             return False
         fleet, tolerations = self._caches.fleet, tolerations_of(pod)
         own = constraints_of(pod).cut_to(decision.own_terms)

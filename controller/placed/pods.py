@@ -12,9 +12,9 @@ from compatgate.names import DRIFT_LABEL, STATE_LABEL, TOLERATIONS_ANNOTATION, S
 from compatgate.objects import Json, annotations_of, labels_of
 from compatgate.placement import pods
 from compatgate.placement.constraints import Constraints, constraints_of
-from compatgate.placement.decision import Decision, decision_of
 from compatgate.placement.forms import Form
 from compatgate.placement.nodes import Toleration, tolerations_of
+from compatgate.placement.receipt import Receipt, receipt_of
 
 PLACED_PODS: Final = Selection(
     PODS,
@@ -57,7 +57,7 @@ class PlacedReader:
         self._shared: WeakValueDictionary[int, Unscheduled] = WeakValueDictionary()
 
     def __call__(self, pod: Json) -> PlacedPod | None:
-        if pods.is_finished(pod) or (decision := decision_of(pod)) is None:
+        if pods.is_finished(pod) or (decision := receipt_of(pod)) is None:
             return None
         thresholds = annotations_of(pod).get(TOLERATIONS_ANNOTATION)
         images = tuple((intern(i.image), intern(i.requirement)) for i in decision.images if i.requirement)
@@ -78,7 +78,7 @@ class PlacedReader:
             unscheduled=self._unscheduled(pod, decision),
         )
 
-    def _unscheduled(self, pod: Json, decision: Decision) -> Unscheduled | None:
+    def _unscheduled(self, pod: Json, decision: Receipt) -> Unscheduled | None:
         if decision.form is not Form.NAMES or not pods.is_unschedulable(pod):
             return None
         written = constraints_of(pod)

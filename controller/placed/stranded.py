@@ -1,8 +1,8 @@
 """Pods that cannot be scheduled on the nodes named for them, though another node would do."""
 
-from compatgate.cluster.candidates import Candidates, candidates_for
-from compatgate.cluster.fleet import Fleet, NodeChange
 from compatgate.config.model import Profile
+from compatgate.decision.candidates import Candidates, candidates_for
+from compatgate.fleet.fleet import Fleet, NodeChange
 from compatgate.kube.events import Event, Recorder
 from compatgate.kube.loop import Again, Done, Loop, Outcome
 from compatgate.names import EventReason

@@ -1,7 +1,7 @@
 """Gives released pods tolerations for satisfying taint values that appear later."""
 
-from compatgate.cluster.fleet import NodeChange
 from compatgate.config.model import Profile
+from compatgate.fleet.fleet import NodeChange
 from compatgate.kube.client import Client
 from compatgate.kube.errors import Conflict, Forbidden, NotFound, Refused
 from compatgate.kube.events import Event, Recorder

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field
 
-from compatgate.cluster.candidates import Candidates
-from compatgate.cluster.fleet import Fleet, NodeChange
 from compatgate.cluster.pool_records import PoolKey, PoolRecord, Sample, condense
+from compatgate.decision.candidates import Candidates
+from compatgate.fleet.fleet import Fleet, NodeChange
 from compatgate.matching.evaluate import judge
-from compatgate.placement.constraints import Constraints, Term
+from compatgate.placement.constraints import Constraints, SelectorTerm
 from compatgate.placement.nodes import Node
 
 # How long a new node may go without a NodeFeature before it counts against its pool.
@@ -156,6 +156,8 @@ def _recent(departed: Mapping[Sample, float], now: float) -> dict[Sample, float]
 
 def _without(own: Constraints, keys: tuple[str, ...]) -> Constraints:
     selector = tuple(entry for entry in own.selector if entry[0] not in keys)
-    terms = tuple(Term(tuple(c for c in t.expressions if c.key not in keys), t.fields) for t in own.terms)
+    terms = tuple(
+        SelectorTerm(tuple(c for c in t.expressions if c.key not in keys), t.fields) for t in own.terms
+    )
     anywhere = any(term.empty and not original.empty for term, original in zip(terms, own.terms, strict=True))
     return Constraints(selector, () if anywhere else terms)

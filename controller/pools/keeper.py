@@ -2,9 +2,9 @@
 
 import time
 
-from compatgate.cluster.fleet import NodeChange
 from compatgate.cluster.pool_records import PoolKey, PoolRecord
 from compatgate.config.model import Configuration
+from compatgate.fleet.fleet import NodeChange
 from compatgate.kube.client import Client
 from compatgate.kube.errors import Refused
 from compatgate.kube.loop import Again, Done, GiveUp, Loop, Outcome

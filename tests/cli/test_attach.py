@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from compatgate.cli.attachment import date_after
-from compatgate.registry.manifests import ARTIFACT_TYPE, INDEX_TYPES, SPEC_TYPE
+from compatgate.registry.oci.manifests import ARTIFACT_TYPE, INDEX_TYPES, SPEC_TYPE
 from sandbox.objects import compatibility, features, needs, spec
 from sandbox.registry_front import Reply, error
 from tests.cli.running import cli

@@ -3,9 +3,9 @@
 import itertools
 
 from compatgate import parse_spec
-from compatgate.cluster.fleet import Fleet
-from compatgate.cluster.node_features import read_part
 from compatgate.config.model import NodeFeatures
+from compatgate.fleet.fleet import Fleet
+from compatgate.fleet.node_features import read_report
 from compatgate.matching.features import FeatureStore
 from compatgate.matching.requirement import ANY_PLATFORM, Requirement
 from compatgate.objects import Key, format_time
@@ -58,7 +58,7 @@ class World:
 
     def describe(self, node, features, name=None, namespace=NFD):
         key = Key(namespace, name or node)
-        part = read_part(objects.node_feature(node, features, name, namespace), self._settings, self._store)
+        part = read_report(objects.node_feature(node, features, name, namespace), self._settings, self._store)
         self.fleet.set_part(key, self._parts.get(key), part)
         self._parts[key] = part
 

@@ -1,10 +1,10 @@
 import gc
 import weakref
 
-from compatgate.cluster.candidates import candidates_for
 from compatgate.cluster.drift import describe_drift
-from compatgate.cluster.groups import confinement
 from compatgate.config.model import NodeFeatures
+from compatgate.decision.candidates import candidates_for
+from compatgate.fleet.groups import confinement
 from compatgate.placement.affinity import named
 from compatgate.placement.constraints import Constraints, read_term
 from compatgate.placement.nodes import Taint

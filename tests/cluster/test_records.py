@@ -9,7 +9,7 @@ from compatgate.cluster.records import DAMAGED, RequirementRecord, read_requirem
 from compatgate.matching.evaluate import judge
 from compatgate.matching.features import FeatureStore
 from compatgate.matching.requirement import Requirement
-from compatgate.placement.decision import decision_of
+from compatgate.placement.receipt import receipt_of
 from sandbox.objects import compatibility, features, needs, spec
 from tests.cluster.build import World, requirement
 
@@ -45,7 +45,7 @@ def test_a_pool_comes_back_with_each_kind_of_node_once():
 def test_what_version_1_stored_still_opens():
     record = read_requirement_record(STORED["requirement"])
     pool = read_pool_record(STORED["pool"], FeatureStore())
-    decision = decision_of(STORED["pod"])
+    decision = receipt_of(STORED["pod"])
     (sample,) = pool.samples
     assert record.labelled
     assert decision.requirements == (record.requirement.key,)

@@ -2,8 +2,8 @@ import orjson
 import pytest
 
 from compatgate.names import DECISION_ANNOTATION
-from compatgate.placement.decision import CheckedImage, Decision
 from compatgate.placement.forms import Form
+from compatgate.placement.receipt import CheckedImage, Receipt
 from controller.extender.server import answer
 from controller.extender.verbs import Extender
 from sandbox.objects import compatibility, features, node, pod, spec
@@ -14,7 +14,7 @@ NAMES = ["best", "old", "fair", "stranger"]
 
 
 def ours(form=Form.EXTENDER, uid="uid-1"):
-    decision = Decision((CheckedImage("app", requirement=NEEDED.key),), form)
+    decision = Receipt((CheckedImage("app", requirement=NEEDED.key),), form)
     return stored(pod("p", "app", annotations={DECISION_ANNOTATION: decision.encode(uid)}))
 
 

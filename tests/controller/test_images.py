@@ -3,14 +3,14 @@ import pytest
 from compatgate import parse_spec
 from compatgate.cluster.profiles import UnknownProfile
 from compatgate.config.model import Profile
-from compatgate.registry.answers import Absent, Artifact, Cause, Found, Invalid, Unknown
+from compatgate.image.answers import Absent, Artifact, FailureCause, Found, Invalid, Unknown
 from controller.gate.images import Needs, assess
 from sandbox.objects import needs, pod
 
 DIGEST = "sha256:" + "a" * 64
 FOUND = Found(DIGEST, {"*": Artifact("sha256:" + "b" * 64, parse_spec(needs("AVX2")))})
 PLAIN, BROKEN = Absent(DIGEST), Invalid(DIGEST, DIGEST, "line 3: no such op")
-DOWN = Unknown(Cause.TIMEOUT, "it timed out", "wait")
+DOWN = Unknown(FailureCause.TIMEOUT, "it timed out", "wait")
 HOLD, RELEASE = Profile(name="p"), Profile(name="p", onLookupFailure="Release", releaseAfter="30s")
 MISSING = UnknownProfile("no such profile")
 

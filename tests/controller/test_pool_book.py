@@ -1,6 +1,6 @@
 import pytest
 
-from compatgate.cluster.candidates import candidates_for
+from compatgate.decision.candidates import candidates_for
 from compatgate.placement.constraints import Constraints
 from controller.pools.book import BOOT_SECONDS, SCALE_DOWN_SECONDS
 from sandbox.objects import features, needs

@@ -9,8 +9,8 @@ import random
 import jsonpatch
 import pytest
 
-from compatgate.cluster.candidates import candidates_for
 from compatgate.config.model import Profile
+from compatgate.decision.candidates import candidates_for
 from compatgate.names import GATE, HOSTNAME_LABEL, State
 from compatgate.placement.constraints import PREFERRED, constraints_of, required_terms
 from compatgate.placement.forms import Form

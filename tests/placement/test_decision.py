@@ -1,17 +1,17 @@
 import pytest
 
 from compatgate.names import DECISION_ANNOTATION
-from compatgate.placement.decision import CheckedImage, Decision, decision_of
 from compatgate.placement.forms import Form
+from compatgate.placement.receipt import CheckedImage, Receipt, receipt_of
 
 
 def read(text):
-    return decision_of({"metadata": {"uid": "u", "annotations": {DECISION_ANNOTATION: text}}})
+    return receipt_of({"metadata": {"uid": "u", "annotations": {DECISION_ANNOTATION: text}}})
 
 
 def test_a_decision_reads_back_only_on_the_pod_that_it_was_made_for():
     images = (CheckedImage("a", "sha256:1", ("sha256:2",), "f" * 32), CheckedImage("b", unverified=True))
-    decision = Decision(images, Form.POOLS, 0, ((2, 1), (0, 0)))
+    decision = Receipt(images, Form.POOLS, 0, ((2, 1), (0, 0)))
     assert read(decision.encode("u")) == decision
     assert read(decision.encode("another")) is None
 

@@ -3,8 +3,8 @@
 from prometheus_client import CollectorRegistry
 
 from compatgate.config.registries import Registries
-from compatgate.registry.answers import Found, Query, Unknown
-from compatgate.registry.lookups import Lookups
+from compatgate.image.answers import Found, Query, Unknown
+from compatgate.registry.cache.lookups import Lookups
 from sandbox.registry_front import BODY_MARK
 
 LOOPBACK = {"host": "127.0.0.1:*", "plainHTTP": True}

@@ -6,7 +6,9 @@ from types import SimpleNamespace
 import pytest
 
 from compatgate.kube import backoff
-from compatgate.registry import cache, lookups, resolver
+from compatgate.registry import memo as cache
+from compatgate.registry import resolver
+from compatgate.registry.cache import lookups
 from tests.registry.client import Client
 from tests.registry.content import Repo
 

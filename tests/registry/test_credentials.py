@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from compatgate.config.load import ConfigError
-from compatgate.registry.answers import Cause, Found
+from compatgate.image.answers import FailureCause, Found
 from compatgate.registry.local import look_up
 from sandbox.registry_front import BODY_MARK, Reply, error
 from tests.registry.client import OURS, failed, settings, specs
@@ -74,10 +74,10 @@ def test_an_expired_token_is_not_sent_and_a_revoked_one_is_replaced(repo, privat
 @pytest.mark.parametrize(
     ("reply", "cause"),
     [
-        (error(503), Cause.SERVER_ERROR),
-        (error(429), Cause.RATE_LIMITED),
-        (error(200), Cause.BAD_RESPONSE),
-        (Reply(200, {}, json.dumps({"token": f"a\r\n{BODY_MARK}: b"}).encode()), Cause.BAD_RESPONSE),
+        (error(503), FailureCause.SERVER_ERROR),
+        (error(429), FailureCause.RATE_LIMITED),
+        (error(200), FailureCause.BAD_RESPONSE),
+        (Reply(200, {}, json.dumps({"token": f"a\r\n{BODY_MARK}: b"}).encode()), FailureCause.BAD_RESPONSE),
     ],
 )
 def test_a_failing_token_service_is_not_a_denial(repo, private, holder, reply, cause):
@@ -98,7 +98,7 @@ def test_a_denial_names_each_secret_that_was_tried_or_skipped(repo, private, cli
         "forbidden": forbidden,
     }
     client.secrets = {("team", name): secret for name, secret in secrets.items()}
-    detail = failed(client.ask(repo.at(private), *secrets, "missing", "", "../x"), Cause.DENIED)
+    detail = failed(client.ask(repo.at(private), *secrets, "missing", "", "../x"), FailureCause.DENIED)
     assert detail.split("; ") == [
         f"access denied by {private.address} (HTTP 401)",
         "tried secret wrong, anonymous access",
@@ -119,11 +119,13 @@ def test_a_later_secret_is_tried_after_a_wrong_one(repo, private, holder):
 
 
 def test_a_missing_tag_of_a_private_image_is_not_a_denial(repo, private, holder):
-    assert "tried secret pull" in failed(holder.ask(repo.at(private, ":typo"), "pull"), Cause.NOT_FOUND)
+    assert "tried secret pull" in failed(
+        holder.ask(repo.at(private, ":typo"), "pull"), FailureCause.NOT_FOUND
+    )
 
 
 def test_a_late_secret_and_a_rotated_one_are_picked_up(repo, private, client, clock):
-    failed(client.ask(repo.at(private), "pull"), Cause.DENIED)
+    failed(client.ask(repo.at(private), "pull"), FailureCause.DENIED)
     for password in ("first", "second"):
         private.users = {password: password}
         client.secrets["team", "pull"] = pull_secret({private.address: f"{password}:{password}"})
@@ -138,12 +140,12 @@ def test_a_namespace_without_the_secret_gains_nothing(repo, private, holder):
     granted = {request.headers["Authorization"] for request in private.requests} - {None}
     private.requests.clear()
     for image in (repo.at(private), repo.at(private, f"@{answer.digest}")):
-        failed(holder.ask(image), Cause.DENIED)
-        failed(holder.ask(image, "pull", namespace="other"), Cause.DENIED)
-        failed(holder.ask(image, "pull", namespace="guesser"), Cause.DENIED)
+        failed(holder.ask(image), FailureCause.DENIED)
+        failed(holder.ask(image, "pull", namespace="other"), FailureCause.DENIED)
+        failed(holder.ask(image, "pull", namespace="guesser"), FailureCause.DENIED)
     assert not granted & {request.headers["Authorization"] for request in private.requests}
     private.on("", error(503))
-    failed(holder.ask(repo.at(private), "pull", namespace="third"), Cause.SERVER_ERROR)
+    failed(holder.ask(repo.at(private), "pull", namespace="third"), FailureCause.SERVER_ERROR)
 
 
 def test_naming_the_digest_of_a_cached_spec_does_not_reveal_it(crane, repo, private, holder, new_front):
@@ -151,7 +153,7 @@ def test_naming_the_digest_of_a_cached_spec_does_not_reveal_it(crane, repo, priv
     public, copy = new_front(), Repo(crane.address)
     copy.image(AVX)
     public.on("/blobs/", error(404))
-    failed(holder.ask(copy.at(public), namespace="other"), Cause.BAD_RESPONSE)
+    failed(holder.ask(copy.at(public), namespace="other"), FailureCause.BAD_RESPONSE)
 
 
 def test_namespaces_with_the_same_credential_share_one_look_up(repo, private, holder, clock):
@@ -176,7 +178,7 @@ def test_no_credential_follows_a_redirect_to_another_origin(repo, private, holde
 def test_a_challenge_from_another_origin_is_not_answered(repo, private, holder, new_front):
     stranger = new_front(auth="bearer")
     private.on("/v2/", lambda request: Reply(307, {"Location": stranger.url + request.path}))
-    failed(holder.ask(repo.at(private), "pull"), Cause.DENIED)
+    failed(holder.ask(repo.at(private), "pull"), FailureCause.DENIED)
     assert not stranger.seen("/token")
 
 
@@ -189,7 +191,7 @@ def test_the_operators_secret_serves_every_namespace(repo, private, new_client):
 def test_pods_secrets_are_not_read_when_switched_off(repo, private, new_client):
     client = new_client(credentials={"podSecrets": False})
     client.secrets["team", "pull"] = pull_secret({private.address: LOGIN})
-    assert "podSecrets is off" in failed(client.ask(repo.at(private), "pull"), Cause.DENIED)
+    assert "podSecrets is off" in failed(client.ask(repo.at(private), "pull"), FailureCause.DENIED)
     assert not client.reads
 
 
@@ -271,12 +273,12 @@ def test_a_providers_answer_is_cached_as_it_says(crane, repo, private, provider,
 )
 def test_a_failing_provider_is_named_but_not_quoted(repo, private, provider, options, why):
     client, _ = provider(**options)
-    assert f"skipped provider cloud ({why}" in failed(client.ask(repo.at(private)), Cause.DENIED)
+    assert f"skipped provider cloud ({why}" in failed(client.ask(repo.at(private)), FailureCause.DENIED)
 
 
 def test_a_provider_is_not_run_for_other_registries(repo, private, provider):
     client, log = provider(images="*.other.test")
-    failed(client.ask(repo.at(private)), Cause.DENIED)
+    failed(client.ask(repo.at(private)), FailureCause.DENIED)
     assert not log.exists()
 
 
@@ -293,10 +295,10 @@ def test_a_bad_provider_set_up_stops_start_up(provider, new_client, tmp_path):
 def test_a_local_look_up_uses_the_docker_config_which_the_servers_ignore(repo, private, client, tmp_path):
     assert "docker login" in look_up(repo.at(private), settings()).remedy
     (tmp_path / "config.json").write_text("{")
-    assert "config.json (malformed" in failed(look_up(repo.at(private), settings()), Cause.DENIED)
+    assert "config.json (malformed" in failed(look_up(repo.at(private), settings()), FailureCause.DENIED)
     (tmp_path / "config.json").write_text(json.dumps({"auths": {private.address: {"auth": encoded(LOGIN)}}}))
     assert specs(look_up(repo.at(private), settings())) == {"*": AVX}
-    failed(client.ask(repo.at(private)), Cause.DENIED)
+    failed(client.ask(repo.at(private)), FailureCause.DENIED)
 
 
 @pytest.mark.parametrize(("store", "user"), [(True, "me"), (False, "<token>")])

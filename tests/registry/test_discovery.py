@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from compatgate.registry.answers import Absent, Cause, Invalid
+from compatgate.image.answers import Absent, FailureCause, Invalid
 from sandbox.images import ARTIFACT_TYPE, SPEC_TYPE
 from sandbox.processes import run
 from sandbox.registry_front import Reply, error, index
@@ -44,7 +44,7 @@ def test_a_digest_beats_a_tag(repo, front, client):
 
 
 def test_a_missing_image_is_not_an_image_without_an_artifact(repo, front, client):
-    assert "image not found" in failed(client.ask(repo.at(front)), Cause.NOT_FOUND)
+    assert "image not found" in failed(client.ask(repo.at(front)), FailureCause.NOT_FOUND)
 
 
 @pytest.mark.parametrize("head", [Reply(200), error(405), Reply(200, {"Docker-Content-Digest": "../x"})])
@@ -75,15 +75,15 @@ def test_each_sign_of_a_missing_api_leads_to_the_fallback_tag(repo, new_front, c
 @pytest.mark.parametrize(
     ("reply", "cause"),
     [
-        (error(401), Cause.DENIED),
-        (error(403), Cause.DENIED),
-        (error(429), Cause.RATE_LIMITED),
-        (error(500), Cause.SERVER_ERROR),
-        (error(501), Cause.SERVER_ERROR),
-        (replace(PAGE, status=503), Cause.SERVER_ERROR),
-        (error(200), Cause.BAD_RESPONSE),
-        (Reply(200), Cause.BAD_RESPONSE),
-        (index("nonsense"), Cause.BAD_RESPONSE),
+        (error(401), FailureCause.DENIED),
+        (error(403), FailureCause.DENIED),
+        (error(429), FailureCause.RATE_LIMITED),
+        (error(500), FailureCause.SERVER_ERROR),
+        (error(501), FailureCause.SERVER_ERROR),
+        (replace(PAGE, status=503), FailureCause.SERVER_ERROR),
+        (error(200), FailureCause.BAD_RESPONSE),
+        (Reply(200), FailureCause.BAD_RESPONSE),
+        (index("nonsense"), FailureCause.BAD_RESPONSE),
     ],
 )
 def test_after_the_api_fails_the_fallback_tag_can_show_an_artifact_but_not_its_absence(
@@ -97,7 +97,9 @@ def test_after_the_api_fails_the_fallback_tag_can_show_an_artifact_but_not_its_a
     failed(client.ask(repo.at(front, ":plain")), cause)
 
 
-@pytest.mark.parametrize(("reply", "cause"), [(error(502), Cause.SERVER_ERROR), (PAGE, Cause.BAD_RESPONSE)])
+@pytest.mark.parametrize(
+    ("reply", "cause"), [(error(502), FailureCause.SERVER_ERROR), (PAGE, FailureCause.BAD_RESPONSE)]
+)
 def test_an_unreadable_fallback_tag_is_unknown(repo, new_front, client, reply, cause):
     front = new_front(referrers=False)
     repo.image()
@@ -131,7 +133,7 @@ def test_a_lost_page_is_unknown(repo, front, client):
     repo.image()
     front.on("/referrers/", index([], {"Link": "<?page=2>; rel=next"}))
     front.on("page=2", error(404))
-    failed(client.ask(repo.at(front)), Cause.BAD_RESPONSE)
+    failed(client.ask(repo.at(front)), FailureCause.BAD_RESPONSE)
 
 
 @pytest.mark.parametrize("listed", [GENERIC, {"artifactType": EMPTY}, {"artifactType": None}])
@@ -158,7 +160,7 @@ def test_signatures_and_sboms_are_not_opened(repo, front, client):
 def test_too_many_descriptors_to_open_is_unknown(repo, front, client):
     repo.image()
     front.on("/referrers/", index([describe(b"%d" % n, EMPTY) for n in range(100)]))
-    assert "over 32 referrers" in failed(client.ask(repo.at(front)), Cause.BAD_RESPONSE)
+    assert "over 32 referrers" in failed(client.ask(repo.at(front)), FailureCause.BAD_RESPONSE)
     assert len(front.seen("GET .*/manifests/")) == 32
 
 
@@ -181,7 +183,7 @@ def test_a_tie_goes_to_the_greater_digest(repo, front, client):
 
 def test_an_artifact_of_another_subject_is_not_used(repo, front, client):
     repo.attach(repo.image(), AVX, subject=repo.image(tag="other"))
-    assert "subject" in failed(client.ask(repo.at(front)), Cause.BAD_RESPONSE)
+    assert "subject" in failed(client.ask(repo.at(front)), FailureCause.BAD_RESPONSE)
 
 
 def test_a_deleted_artifact_gives_way_to_an_older_one_but_not_to_none(repo, front, new_client):
@@ -190,7 +192,7 @@ def test_a_deleted_artifact_gives_way_to_an_older_one_but_not_to_none(repo, fron
     front.on(new["digest"], error(404))
     assert specs(new_client().ask(repo.at(front))) == {"*": AVX}
     front.on(old["digest"], error(404))
-    assert "does not have it" in failed(new_client().ask(repo.at(front)), Cause.BAD_RESPONSE)
+    assert "does not have it" in failed(new_client().ask(repo.at(front)), FailureCause.BAD_RESPONSE)
 
 
 @pytest.mark.parametrize(("second", "expected"), [(SPEC_TYPE, AMX), ("text/plain", AVX)])
@@ -243,7 +245,7 @@ def test_an_index_has_none_only_if_every_platform_is_known_to(repo, front, new_c
     image = repo.index(repo.build("linux/amd64"), arm)
     assert new_client().ask(repo.at(front)) == Absent(image["digest"])
     front.on(f"/referrers/{arm['digest']}", error(503))
-    failed(new_client().ask(repo.at(front)), Cause.SERVER_ERROR)
+    failed(new_client().ask(repo.at(front)), FailureCause.SERVER_ERROR)
 
 
 def test_an_invalid_spec_that_governs_no_platform_does_no_harm(repo, front, client):

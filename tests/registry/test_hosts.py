@@ -9,11 +9,11 @@ from dataclasses import replace
 import pytest
 
 from compatgate.config.load import ConfigError
-from compatgate.registry import network
-from compatgate.registry.answers import Absent, Cause
-from compatgate.registry.policy import Url
-from compatgate.registry.repository import is_not_github
-from compatgate.registry.wire import Connection
+from compatgate.image.answers import Absent, FailureCause
+from compatgate.registry.http import network
+from compatgate.registry.http.reach import Url
+from compatgate.registry.http.wire import RegistryConnection
+from compatgate.registry.oci.repository import is_not_github
 from sandbox.registry_front import Reply, error
 from tests.registry.client import LOOPBACK, failed, specs
 from tests.registry.content import AVX, Repo, encoded, pull_secret
@@ -30,7 +30,7 @@ def test_a_private_ca_is_trusted_only_for_its_host(repo, secure, new_client):
     client = new_client(hosts=[trusting, {"host": "localhost:*"}])
     assert specs(client.ask(repo.at(secure))) == {"*": AVX}
     answer = client.ask(repo.at(secure).replace("127.0.0.1", "localhost"))
-    assert "not trusted" in failed(answer, Cause.TLS)
+    assert "not trusted" in failed(answer, FailureCause.TLS)
     assert "caBundle" in answer.remedy
 
 
@@ -47,7 +47,7 @@ def test_a_missing_ca_file_stops_start_up(new_client, tmp_path):
 
 def test_https_never_falls_back_to_http(repo, front, new_client):
     answer = new_client(hosts=[{"host": front.address}], timeout="2s").ask(repo.at(front))
-    assert answer.cause in (Cause.TLS, Cause.TIMEOUT)
+    assert answer.cause in (FailureCause.TLS, FailureCause.TIMEOUT)
     assert not front.requests
 
 
@@ -58,7 +58,7 @@ def test_a_registry_cannot_send_us_to_plain_http(repo, secure, front, new_client
     else:
         secure.auth, secure.realm = "bearer", front.realm
     client = new_client(hosts=[{"host": "127.0.0.1:*", "caFile": str(secure.ca)}])
-    assert "plain HTTP" in failed(client.ask(repo.at(secure)), Cause.NOT_ALLOWED)
+    assert "plain HTTP" in failed(client.ask(repo.at(secure)), FailureCause.NOT_ALLOWED)
     assert not front.requests
 
 
@@ -92,12 +92,12 @@ def test_only_allowed_registries_are_called(repo, new_front, new_client):
     repo.image(AVX)
     client = new_client(allowed=[allowed.address])
     assert specs(client.ask(repo.at(allowed))) == {"*": AVX}
-    assert "not allowed" in failed(client.ask(repo.at(other)), Cause.NOT_ALLOWED)
+    assert "not allowed" in failed(client.ask(repo.at(other)), FailureCause.NOT_ALLOWED)
     assert not other.requests
 
 
 def test_a_bad_reference_is_answered_at_once(client):
-    assert "not a valid image reference" in failed(client.get("A B/../x?y"), Cause.BAD_REFERENCE)
+    assert "not a valid image reference" in failed(client.get("A B/../x?y"), FailureCause.BAD_REFERENCE)
 
 
 def test_a_mirror_is_asked_first_under_its_prefix_and_without_the_registrys_secret(
@@ -123,7 +123,7 @@ def test_the_registry_is_asked_when_its_mirrors_fail(repo, new_front, new_client
     client = new_client(hosts=[entry, LOOPBACK])
     assert specs(client.ask(repo.at(origin))) == {"*": AVX}
     assert f"mirror: server error at {down.address}" in failed(
-        client.ask(repo.at(origin, ":x")), Cause.NOT_FOUND
+        client.ask(repo.at(origin, ":x")), FailureCause.NOT_FOUND
     )
 
 
@@ -166,7 +166,7 @@ def test_https_goes_through_the_proxy_with_its_login(repo, secure, proxy, new_cl
     assert not any("Proxy-Authorization" in request.headers for request in secure.requests)
 
     monkeypatch.setenv("HTTPS_PROXY", f"http://user:wrong@{address}")
-    detail = failed(new_client(hosts=hosts).ask(repo.at(secure)), Cause.UNREACHABLE)
+    detail = failed(new_client(hosts=hosts).ask(repo.at(secure)), FailureCause.UNREACHABLE)
     assert detail == f"the proxy would not connect to {secure.address} (HTTP 407)"
 
 
@@ -188,7 +188,7 @@ def test_plain_http_applies_on_port_80_however_it_is_written(
     port = int(front.address.partition(":")[2])
     # A test cannot listen on port 80, so only the last step is bent.
     monkeypatch.setattr(
-        network, "Connection", lambda address, _, deadline: Connection(address, port, deadline)
+        network, "Connection", lambda address, _, deadline: RegistryConnection(address, port, deadline)
     )
     repo.image(AVX)
     client = new_client(hosts=[{"host": f"127.0.0.1{listed}", "plainHTTP": True}])

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from compatgate.registry.auth import parse_challenges
-from compatgate.registry.keyring import Unusable, key_matches, matching, normal_key, read_secret
+from compatgate.registry.credentials.keyring import Unusable, key_matches, matching, normal_key, read_secret
+from compatgate.registry.http.auth import parse_challenges
 from tests.registry.content import encoded, pull_secret
 
 

@@ -3,7 +3,7 @@ from functools import partial
 
 import pytest
 
-from compatgate.registry.lanes import Job, Lanes
+from compatgate.registry.cache.lanes import Job, Lanes
 from sandbox.waiting import wait_for
 
 

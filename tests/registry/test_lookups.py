@@ -2,8 +2,8 @@
 
 import pytest
 
-from compatgate.registry.answers import Absent, Cause, Found, Invalid, Query, Unknown
-from compatgate.registry.cache import Cache
+from compatgate.image.answers import Absent, FailureCause, Found, Invalid, Query, Unknown
+from compatgate.registry.memo import BoundedCache
 from sandbox.registry_front import error
 from sandbox.waiting import wait_for
 from tests.registry.client import failed, specs
@@ -102,7 +102,7 @@ def test_a_refusal_is_not_hidden_by_the_next_credentials_outage(repo, new_front,
     front.users.clear()
     front.on("/token", lambda request: None if "Authorization" in request.headers else error(503))
     clock.skip(61)
-    failed(client.ask(repo.at(front), "pull"), Cause.SERVER_ERROR)
+    failed(client.ask(repo.at(front), "pull"), FailureCause.SERVER_ERROR)
 
 
 def test_the_last_answer_is_not_served_for_a_tag_that_is_known_to_have_moved(repo, front, client, clock):
@@ -111,7 +111,7 @@ def test_the_last_answer_is_not_served_for_a_tag_that_is_known_to_have_moved(rep
     repo.image(AVX)
     front.on("/referrers/", error(503))
     clock.skip(61)
-    failed(client.ask(repo.at(front)), Cause.SERVER_ERROR)
+    failed(client.ask(repo.at(front)), FailureCause.SERVER_ERROR)
 
 
 @pytest.mark.parametrize("before", [None, AVX], ids=["none", "a spec"])
@@ -125,7 +125,7 @@ def test_the_last_answer_is_not_served_once_a_new_artifact_is_listed(
     for pattern in (down, ""):
         front.on(pattern, error(503))
         clock.skip(61)
-        failed(client.ask(repo.at(front)), Cause.SERVER_ERROR)
+        failed(client.ask(repo.at(front)), FailureCause.SERVER_ERROR)
 
 
 def test_the_last_answer_is_served_if_an_outage_begins_within_a_look_up(repo, front, client, clock):
@@ -148,9 +148,9 @@ def test_a_refusal_ends_the_last_answer_in_every_namespace_with_that_credential(
     assert specs(client.ask(repo.at(front), "pull", namespace="idle")) == {"*": AVX}
     clock.skip(61)
     front.users.clear()
-    failed(client.ask(repo.at(front), "pull"), Cause.DENIED)
+    failed(client.ask(repo.at(front), "pull"), FailureCause.DENIED)
     front.on("", error(503))
-    failed(client.ask(repo.at(front), "pull", namespace="idle"), Cause.SERVER_ERROR)
+    failed(client.ask(repo.at(front), "pull", namespace="idle"), FailureCause.SERVER_ERROR)
 
 
 @pytest.mark.parametrize("down", ["/token", "/manifests/"])
@@ -174,7 +174,7 @@ def test_retries_back_off_to_ten_seconds_and_wait_takes_the_fresh_try(repo, fron
         client.ask(repo.at(front))
         assert len(front.requests) == tries
         clock.skip(0.2)
-        failed(client.ask(repo.at(front)), Cause.NOT_FOUND)
+        failed(client.ask(repo.at(front)), FailureCause.NOT_FOUND)
         assert len(front.requests) == tries + 1
     repo.image(AVX)
     clock.skip(10.1)
@@ -210,7 +210,7 @@ def test_hanging_images_starve_neither_their_own_registry_nor_another(repo, new_
     assert specs(client.ask(repo.at(stuck))) == {"*": AVX}
     assert {client.lookups.get(query) for query in hanging} == {None}
     stuck.mend()
-    assert {answer.cause for answer in client.lookups.wait(hanging, 90).values()} == {Cause.NOT_FOUND}
+    assert {answer.cause for answer in client.lookups.wait(hanging, 90).values()} == {FailureCause.NOT_FOUND}
 
 
 def test_a_look_up_that_is_still_queued_at_its_deadline_is_reported(front, new_client, clock):
@@ -220,7 +220,7 @@ def test_a_look_up_that_is_still_queued_at_its_deadline_is_reported(front, new_c
     client.lookups.wait(hanging, 0)
     clock.skip(601)
     wait_for(lambda: set(client.changes) == set(hanging), "every query to be answered")
-    assert {client.lookups.get(query).cause for query in hanging} == {Cause.TIMEOUT}
+    assert {client.lookups.get(query).cause for query in hanging} == {FailureCause.TIMEOUT}
 
 
 def test_the_least_recently_used_answer_is_dropped(repo, front, new_client, clock):
@@ -243,7 +243,7 @@ def test_large_specs_take_up_the_room_of_many_answers(repo, front, new_client, c
 
 
 def test_a_cache_is_bounded_by_weight():
-    cache = Cache(10)
+    cache = BoundedCache(10)
     for key, weight in (("a", 4), ("b", 4), ("a", 5), ("c", 4)):
         cache.put(key, key, weight=weight)
     assert [cache.get(key) for key in "abc"] == ["a", None, "c"]

@@ -4,7 +4,7 @@ import pytest
 
 from compatgate.config.load import ConfigError, parse_config
 from compatgate.config.registries import host_matches
-from compatgate.registry.policy import Url, forbidden_kind, is_listed, proxy_for
+from compatgate.registry.http.reach import Url, forbidden_kind, is_listed, proxy_for
 from tests.registry.client import settings
 
 

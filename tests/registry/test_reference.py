@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from compatgate.registry.reference import BadReference, parse_reference, pinned
+from compatgate.image.reference import BadReference, parse_reference, pinned
 
 DIGEST = "sha256:" + "a" * 64
 

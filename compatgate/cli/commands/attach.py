@@ -2,11 +2,11 @@ from pathlib import Path
 
 import click
 
-from compatgate.cli.documents import read_file
-from compatgate.cli.errors import Failure
-from compatgate.cli.findings import finding_line, is_error
+from compatgate.cli.errors import CommandError
+from compatgate.cli.inputs.documents import read_file
 from compatgate.cli.options import RegistryFlags, output_option, platform_option, registry_options
-from compatgate.cli.output import note, print_data, print_table, progress, say, warn
+from compatgate.cli.render.findings import finding_line, is_error
+from compatgate.cli.render.output import note, print_data, print_table, progress, say, warn
 from compatgate.spec.limits import MAX_BYTES
 from compatgate.spec.lint import lint
 from compatgate.text import plain
@@ -24,7 +24,7 @@ def command(image: str, path: str, platform: str | None, registry: RegistryFlags
     It takes the place of any spec attached before. The image and its digest do not change.
     """
     from compatgate.cli.attachment import attach
-    from compatgate.cli.registries import read_reference, settings_for
+    from compatgate.cli.inputs.registries import read_reference, settings_for
 
     reference = read_reference(image)
     name, data = read_file(path, MAX_BYTES)
@@ -32,7 +32,7 @@ def command(image: str, path: str, platform: str | None, registry: RegistryFlags
     for finding in findings:
         note(*finding_line(name, finding))
     if any(map(is_error, findings)):
-        raise Failure(f"{name} has errors, so nothing was attached")
+        raise CommandError(f"{name} has errors, so nothing was attached")
 
     title = "spec.yaml" if path == "-" else plain(Path(path).name)
     with progress(f"Attaching {name} to {image}"):
@@ -49,12 +49,12 @@ def command(image: str, path: str, platform: str | None, registry: RegistryFlags
 
 def _warn_if_overridden(image: str, artifact: str, platform: str | None, registry: RegistryFlags) -> None:
     """Reads the image back as the controller will."""
-    from compatgate.cli.registries import certain, look_up
-    from compatgate.registry.answers import Found
+    from compatgate.cli.inputs.registries import certain, look_up
+    from compatgate.image.answers import Found
 
     try:
         answer = certain(image, look_up(image, registry))
-    except Failure as failure:
+    except CommandError as failure:
         warn(f"attached, but {failure.args[0]}")
         return
     in_force = answer.artifacts if isinstance(answer, Found) else {}

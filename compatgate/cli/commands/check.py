@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from compatgate.cli.documents import read_file
-from compatgate.cli.errors import NO, Failure
-from compatgate.cli.feature_files import read_candidates
+from compatgate.cli.errors import NO, CommandError
+from compatgate.cli.inputs.documents import read_file
+from compatgate.cli.inputs.feature_files import read_candidates
 from compatgate.cli.options import (
     Cluster,
     RegistryFlags,
@@ -17,8 +17,15 @@ from compatgate.cli.options import (
     registry_options,
     tags_option,
 )
-from compatgate.cli.output import bad, counted, good, print_data, print_table, progress, say, some
-from compatgate.cli.verdicts import Candidate, describe_verdict, group, group_rows, judge_all, share
+from compatgate.cli.render.output import bad, counted, good, print_data, print_table, progress, say, some
+from compatgate.cli.render.verdicts import (
+    DescribedNode,
+    describe_verdict,
+    group,
+    group_rows,
+    judge_all,
+    share,
+)
 from compatgate.matching.requirement import ANY_PLATFORM, Requirement
 from compatgate.matching.verdict import Verdict
 from compatgate.spec.errors import SpecError
@@ -86,7 +93,7 @@ def command(
         specs = specs or _look_up(subject, registry, None)
         _require_platforms(subject, specs, candidates)
     else:
-        from compatgate.cli.inventory import candidates_in, installed_config, read_fleet
+        from compatgate.cli.inputs.inventory import candidates_in, installed_config, read_fleet
 
         config = installed_config(cluster)
         specs = specs or _look_up(subject, registry, config.registries)
@@ -104,18 +111,18 @@ def _read_spec(path: str) -> tuple[str, Specs]:
     try:
         return name, {ANY_PLATFORM: parse_spec(data, name)}
     except SpecError as error:
-        raise Failure(str(error)) from None
+        raise CommandError(str(error)) from None
 
 
 def _look_up(image: str, flags: RegistryFlags, installed: "Registries | None") -> Specs:
-    from compatgate.cli.registries import specs_of
+    from compatgate.cli.inputs.registries import specs_of
 
     return specs_of(image, flags, installed)
 
 
-def _require_platforms(image: str, specs: Specs, candidates: Sequence[Candidate]) -> None:
+def _require_platforms(image: str, specs: Specs, candidates: Sequence[DescribedNode]) -> None:
     if ANY_PLATFORM not in specs and (unknown := [node.name for node in candidates if not node.platform]):
-        raise Failure(
+        raise CommandError(
             f"the platform of {some(unknown)} is not known",
             f"give it with --platform; {image} is built for {', '.join(sorted(specs))}",
         )

@@ -2,9 +2,9 @@ from collections import Counter
 
 import click
 
-from compatgate.cli.errors import Failure
+from compatgate.cli.errors import CommandError
 from compatgate.cli.options import Cluster, check_name, cluster_options, output_option
-from compatgate.cli.output import complain, counted, note, print_data, progress, say
+from compatgate.cli.render.output import complain, counted, note, print_data, progress, say
 from compatgate.installation import SERVING_SECRET
 from compatgate.objects import Json
 
@@ -37,11 +37,11 @@ def command(dry_run: bool, keep_node_labels: bool, secret: str, cluster: Cluster
     else:
         _print(report, " (dry run)" * dry_run)
     if report["failedNodes"]:
-        raise Failure(f"{counted(len(report['failedNodes']), 'node')} could not be changed")
+        raise CommandError(f"{counted(len(report['failedNodes']), 'node')} could not be changed")
 
 
 def _delete_objects(cluster: Cluster, secret: str, dry_run: bool) -> list[str]:
-    from compatgate.removal.leftovers import is_installed, own_objects
+    from compatgate.operations.removal.leftovers import is_installed, own_objects
 
     client, namespace = cluster.client, cluster.install_namespace
     if is_installed(client, namespace):
@@ -60,7 +60,7 @@ def _delete_objects(cluster: Cluster, secret: str, dry_run: bool) -> list[str]:
 def _remove_labels(cluster: Cluster, dry_run: bool) -> Json:
     from concurrent.futures import ThreadPoolExecutor
 
-    from compatgate.removal.leftovers import remove_node_labels, survey_node_labels
+    from compatgate.operations.removal.leftovers import remove_node_labels, survey_node_labels
 
     with progress("Listing nodes and pods"):
         labels = survey_node_labels(cluster.client)

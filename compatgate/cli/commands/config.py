@@ -2,10 +2,10 @@ from typing import Final
 
 import click
 
-from compatgate.cli.documents import read_file
-from compatgate.cli.errors import NO, Failure
+from compatgate.cli.errors import NO, CommandError
+from compatgate.cli.inputs.documents import read_file
 from compatgate.cli.options import output_option
-from compatgate.cli.output import bad, good, print_data, say
+from compatgate.cli.render.output import bad, good, print_data, say
 
 # The most that a ConfigMap holds.
 _LIMIT: Final = 1024 * 1024
@@ -25,7 +25,7 @@ def check(path: str, output: str | None) -> None:
 
     name, data = read_file(path, _LIMIT)
     if len(data) > _LIMIT:
-        raise Failure(f"{name}: larger than 1 MiB")
+        raise CommandError(f"{name}: larger than 1 MiB")
     faults = []
     try:
         parse_config(data, name)

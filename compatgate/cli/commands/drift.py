@@ -3,7 +3,7 @@ from dataclasses import asdict, astuple
 import click
 
 from compatgate.cli.options import Cluster, cluster_options, output_option
-from compatgate.cli.output import note, print_data, print_table
+from compatgate.cli.render.output import note, print_data, print_table
 
 
 @click.command("drift")
@@ -12,7 +12,7 @@ from compatgate.cli.output import note, print_data, print_table
 @output_option
 def command(all_namespaces: bool, cluster: Cluster, output: str | None) -> None:
     """List pods whose node has stopped meeting their requirements."""
-    from compatgate.cli.drifted import read_drifted
+    from compatgate.cli.inputs.drifted import read_drifted
 
     namespace = None if all_namespaces else cluster.given_namespace
     pods = read_drifted(cluster, namespace)

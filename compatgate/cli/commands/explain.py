@@ -14,7 +14,7 @@ from compatgate.cli.options import (
     output_option,
     registry_options,
 )
-from compatgate.cli.output import print_data
+from compatgate.cli.render.output import print_data
 from compatgate.kube.errors import ApiError
 from compatgate.kube.resources import PODS
 

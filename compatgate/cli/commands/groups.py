@@ -3,7 +3,6 @@ from dataclasses import asdict
 
 import click
 
-from compatgate.cli.agreement import Agreement, on_features, on_verdicts
 from compatgate.cli.options import (
     Cluster,
     RegistryFlags,
@@ -13,8 +12,9 @@ from compatgate.cli.options import (
     registry_options,
     tags_option,
 )
-from compatgate.cli.output import Cell, bad, good, note, print_data, print_table
-from compatgate.cli.verdicts import group_rows, judge_all
+from compatgate.cli.render.agreement import Agreement, on_features, on_verdicts
+from compatgate.cli.render.output import Cell, bad, good, note, print_data, print_table
+from compatgate.cli.render.verdicts import group_rows, judge_all
 from compatgate.matching.requirement import Requirement
 
 
@@ -45,9 +45,9 @@ def command(
 
     With an IMAGE, they agree if it fits them all equally well, or none. Without, if their features are equal.
     """
-    from compatgate.cli.groupings import read_groupings, without_identity
-    from compatgate.cli.inventory import candidates_in, installed_config, read_fleet
-    from compatgate.cli.registries import specs_of
+    from compatgate.cli.inputs.groupings import read_groupings, without_identity
+    from compatgate.cli.inputs.inventory import candidates_in, installed_config, read_fleet
+    from compatgate.cli.inputs.registries import specs_of
 
     if tags and image is None:
         raise click.UsageError("--tags goes with an IMAGE.")

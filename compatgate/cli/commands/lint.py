@@ -1,10 +1,10 @@
 import click
 
-from compatgate.cli.documents import read_file
-from compatgate.cli.errors import ERROR, NO, Failure
-from compatgate.cli.findings import finding_line, is_error
+from compatgate.cli.errors import ERROR, NO, CommandError
+from compatgate.cli.inputs.documents import read_file
 from compatgate.cli.options import output_option
-from compatgate.cli.output import complain, good, print_data, say
+from compatgate.cli.render.findings import finding_line, is_error
+from compatgate.cli.render.output import complain, good, print_data, say
 from compatgate.spec.limits import MAX_BYTES
 from compatgate.spec.lint import lint
 
@@ -22,7 +22,7 @@ def command(paths: tuple[str, ...], strict: bool, output: str | None) -> None:
     for path in paths:
         try:
             name, data = read_file(path, MAX_BYTES)
-        except Failure as failure:
+        except CommandError as failure:
             complain(*failure.args)
             status = ERROR
             continue

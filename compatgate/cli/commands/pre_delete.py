@@ -3,7 +3,7 @@ import time
 import click
 
 from compatgate.cli.options import Cluster, cluster_options
-from compatgate.cli.output import progress, say
+from compatgate.cli.render.output import progress, say
 
 
 def _duration(text: str) -> float:
@@ -28,11 +28,11 @@ def command(grace: float, dry_run: bool, cluster: Cluster) -> None:
 
     Removes the webhook, lets the controller place what it can, then releases whatever is still gated.
     """
-    from compatgate.cli.releasing import release_and_report
+    from compatgate.cli.render.releasing import release_and_report
     from compatgate.installation import WEBHOOK_CONFIGURATION as NAME
     from compatgate.kube.resources import WEBHOOK_CONFIGURATIONS
-    from compatgate.removal.gates import gated_pods
-    from compatgate.removal.retries import patiently
+    from compatgate.operations.removal.gates import gated_pods
+    from compatgate.operations.removal.retries import patiently
 
     client, options = cluster.client, {"dryRun": ["All"]} if dry_run else None
     deleted = patiently(lambda: client.delete(WEBHOOK_CONFIGURATIONS, NAME, options=options))

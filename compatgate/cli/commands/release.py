@@ -2,9 +2,9 @@ import contextlib
 
 import click
 
-from compatgate.cli.errors import Failure
+from compatgate.cli.errors import CommandError
 from compatgate.cli.options import Cluster, check_name, cluster_options, output_option
-from compatgate.cli.output import note, progress
+from compatgate.cli.render.output import note, progress
 
 
 @click.command("release")
@@ -21,10 +21,10 @@ def command(
     They may then be scheduled to any node, compatible or not. Each gets a ReleasedUnverified event.
     It works with no controller running.
     """
-    from compatgate.cli.releasing import release_and_report
+    from compatgate.cli.render.releasing import release_and_report
     from compatgate.kube.resources import PODS
+    from compatgate.operations.removal.gates import gated_pods
     from compatgate.placement.pods import is_gated
-    from compatgate.removal.gates import gated_pods
 
     if bool(names) == everything:
         raise click.UsageError("Give either the names of pods or --all.")
@@ -37,7 +37,7 @@ def command(
     for name in dict.fromkeys(names):
         pod = cluster.client.find(PODS, name, cluster.namespace)
         if pod is None:
-            raise Failure(f"namespace {cluster.namespace} has no pod {name}", "Nothing was released.")
+            raise CommandError(f"namespace {cluster.namespace} has no pod {name}", "Nothing was released.")
         if is_gated(pod):
             pods.append(pod)
         else:

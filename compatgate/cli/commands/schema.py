@@ -1,7 +1,7 @@
 import click
 
 from compatgate.cli.options import output_option
-from compatgate.cli.output import print_data
+from compatgate.cli.render.output import print_data
 
 
 @click.command("schema")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import click
 
-from compatgate.cli.errors import NO, Failure
+from compatgate.cli.errors import NO, CommandError
 from compatgate.cli.options import (
     RegistryFlags,
     output_option,
@@ -13,13 +13,13 @@ from compatgate.cli.options import (
     registry_options,
     tags_option,
 )
-from compatgate.cli.output import note, print_data, print_source, say
+from compatgate.cli.render.output import note, print_data, print_source, say
+from compatgate.image.answers import Artifact, Found
 from compatgate.matching.requirement import ANY_PLATFORM
 from compatgate.objects import Json
-from compatgate.registry.answers import Artifact, Found
 
 if TYPE_CHECKING:
-    from compatgate.registry.reference import Reference
+    from compatgate.image.reference import Reference
 
 Artifacts = Mapping[str, Artifact | None]
 
@@ -43,7 +43,7 @@ def command(
 
     Exits with 1 if it has none or, with --as-group, if no group is equivalent.
     """
-    from compatgate.cli.registries import certain, look_up, read_reference
+    from compatgate.cli.inputs.registries import certain, look_up, read_reference
 
     if tags and not as_group:
         raise click.UsageError("--tags goes with --as-group.")
@@ -71,7 +71,7 @@ def _on_platform(image: str, artifacts: Artifacts, platform: str | None) -> Arti
         return artifacts
     platform = "/".join(platform.split("/")[:2])
     if platform not in artifacts:
-        raise Failure(f"{image} has no {platform} build", f"it has {', '.join(sorted(artifacts))}")
+        raise CommandError(f"{image} has no {platform} build", f"it has {', '.join(sorted(artifacts))}")
     return {platform: artifacts[platform]}
 
 

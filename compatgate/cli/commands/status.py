@@ -4,8 +4,8 @@ import click
 
 from compatgate.cli.errors import ERROR, NO
 from compatgate.cli.options import Cluster, cluster_options, output_option
-from compatgate.cli.output import bad, doubtful, good, print_data, progress, say
-from compatgate.status.finding import Level
+from compatgate.cli.render.output import bad, doubtful, good, print_data, progress, say
+from compatgate.operations.status.finding import Level
 
 
 @click.command("status")
@@ -16,11 +16,11 @@ def command(cluster: Cluster, output: str | None) -> None:
 
     Exits with 1 if a check finds an error, and otherwise with 2 if one could not be made.
     """
-    from compatgate.status.facts import Facts
-    from compatgate.status.survey import survey
+    from compatgate.operations.status.facts import Installation
+    from compatgate.operations.status.survey import survey
 
     with progress("Checking"):
-        findings = list(survey(Facts(cluster.client, cluster.install_namespace)))
+        findings = list(survey(Installation(cluster.client, cluster.install_namespace)))
     levels = {finding.level for _, finding in findings}
     code = NO if Level.ERROR in levels else ERROR if Level.UNKNOWN in levels else 0
     if output:

@@ -1,33 +1,33 @@
 """Reads all that bears on one pod, from the cluster and the registries."""
 
-from compatgate.cli.errors import Failure
-from compatgate.cli.explain.reasoning import Facts, ImageFacts
-from compatgate.cli.inventory import installed_config, read_fleet, recorded_requirement
+from compatgate.cli.errors import CommandError
+from compatgate.cli.explain.reasoning import ImageFacts, PodFacts
+from compatgate.cli.inputs.inventory import installed_config, read_fleet, recorded_requirement
+from compatgate.cli.inputs.registries import look_up, without_artifact
 from compatgate.cli.options import Cluster, RegistryFlags
-from compatgate.cli.output import warn
-from compatgate.cli.registries import look_up, without_artifact
-from compatgate.cluster.groups import Confinement, confinement, read_members
-from compatgate.cluster.profiles import Choice, UnknownProfile, chosen_profile, read_choice
+from compatgate.cli.render.output import warn
+from compatgate.cluster.profiles import NamespaceChoice, UnknownProfile, chosen_profile, read_choice
 from compatgate.config.model import Configuration, Profile
+from compatgate.fleet.groups import Confinement, confinement, read_members
+from compatgate.image.answers import Absent, Found, Invalid, Unknown
+from compatgate.image.reference import pinned
 from compatgate.kube.errors import Forbidden
 from compatgate.kube.resources import EVENTS, NAMESPACES, NODE_FEATURE_GROUPS, PODS
 from compatgate.matching.requirement import Requirement
 from compatgate.objects import Json
-from compatgate.placement.decision import CheckedImage, decision_of
 from compatgate.placement.pods import images, tags
-from compatgate.registry.answers import Absent, Found, Invalid, Unknown
-from compatgate.registry.reference import pinned
+from compatgate.placement.receipt import CheckedImage, receipt_of
 
 
-def gather(cluster: Cluster, name: str, flags: RegistryFlags) -> Facts:
+def gather(cluster: Cluster, name: str, flags: RegistryFlags) -> PodFacts:
     if (pod := cluster.client.find(PODS, name, cluster.namespace)) is None:
-        raise Failure(f"namespace {cluster.namespace} has no pod {name}")
+        raise CommandError(f"namespace {cluster.namespace} has no pod {name}")
     config = installed_config(cluster)
     choice = _choice(cluster)
-    profile = chosen_profile(config, cluster.namespace, choice or Choice())
-    decision = decision_of(pod)
+    profile = chosen_profile(config, cluster.namespace, choice or NamespaceChoice())
+    decision = receipt_of(pod)
     checked = {each.image: each for each in decision.images} if decision else {}
-    return Facts(
+    return PodFacts(
         pod=pod,
         choice=choice,
         profile=profile,
@@ -42,7 +42,7 @@ def gather(cluster: Cluster, name: str, flags: RegistryFlags) -> Facts:
     )
 
 
-def _choice(cluster: Cluster) -> Choice | None:
+def _choice(cluster: Cluster) -> NamespaceChoice | None:
     try:
         return read_choice(cluster.client.get(NAMESPACES, cluster.namespace))
     except Forbidden:

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from typing import Final
 
-from compatgate.cli.explain.report import ImageReport, Need, Report
-from compatgate.cli.output import Cell, bad, counted, doubtful, good, print_table, say, some, strong
-from compatgate.cli.verdicts import group_rows
+from compatgate.cli.explain.report import Explanation, ImageReport, Need
+from compatgate.cli.render.output import Cell, bad, counted, doubtful, good, print_table, say, some, strong
+from compatgate.cli.render.verdicts import group_rows
 
 _VALUES_SHOWN: Final = 4
 
 
-def print_report(report: Report, whole: bool) -> None:
+def print_report(report: Explanation, whole: bool) -> None:
     fields = {
         "Pod:": report.pod,
         "State:": report.state,

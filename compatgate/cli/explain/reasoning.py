@@ -4,15 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from compatgate.cli.explain.report import EventReport, ImageReport, NodeGroup, Report, ThresholdReport
+from compatgate.cli.explain.report import EventReport, Explanation, ImageReport, NodeGroup, ThresholdReport
 from compatgate.cli.explain.rules import report_sets
-from compatgate.cli.inventory import candidates_in
-from compatgate.cli.output import counted, some
-from compatgate.cli.verdicts import group, judge_all
-from compatgate.cluster.fleet import Fleet
-from compatgate.cluster.groups import Confinement
-from compatgate.cluster.profiles import Choice, UnknownProfile
+from compatgate.cli.inputs.inventory import candidates_in
+from compatgate.cli.render.output import counted, some
+from compatgate.cli.render.verdicts import group, judge_all
+from compatgate.cluster.profiles import NamespaceChoice, UnknownProfile
 from compatgate.config.model import Profile
+from compatgate.fleet.fleet import Fleet
+from compatgate.fleet.groups import Confinement
 from compatgate.matching.requirement import Requirement
 from compatgate.matching.verdict import Verdict
 from compatgate.names import (
@@ -26,10 +26,10 @@ from compatgate.names import (
 )
 from compatgate.objects import Json, annotations_of, key_of, labels_of
 from compatgate.placement.constraints import constraints_of
-from compatgate.placement.decision import decision_of
 from compatgate.placement.forms import Form
 from compatgate.placement.nodes import tolerations_of
 from compatgate.placement.pods import gates, is_gated, tags
+from compatgate.placement.receipt import receipt_of
 from compatgate.placement.thresholds.parse import ThresholdError, parse_thresholds
 from compatgate.placement.thresholds.resolve import additions, resolve
 
@@ -45,9 +45,9 @@ class ImageFacts:
 
 
 @dataclass(frozen=True, slots=True)
-class Facts:
+class PodFacts:
     pod: Json
-    choice: Choice | None
+    choice: NamespaceChoice | None
     """None if the namespace could not be read."""
     profile: Profile | UnknownProfile
     images: Sequence[ImageFacts]
@@ -60,13 +60,13 @@ Verdicts = Mapping[str, Mapping[str, Verdict]]
 """By image, then by node."""
 
 
-def explain(facts: Facts) -> Report:
+def explain(facts: PodFacts) -> Explanation:
     pod, candidates = facts.pod, candidates_in(facts.fleet)
     verdicts = {i.image: judge_all(i.requirement, candidates) for i in facts.images if i.requirement}
     groups = [] if any(image.unreadable for image in facts.images) else _node_groups(facts, verdicts)
     placeable, conclusion = _conclude(facts, verdicts, groups)
-    decision = decision_of(pod)
-    return Report(
+    decision = receipt_of(pod)
+    return Explanation(
         pod=str(key_of(pod)),
         state=State.GATED.value if is_gated(pod) else labels_of(pod).get(STATE_LABEL, "never gated"),
         profile=facts.choice.profile if facts.choice else DEFAULT_PROFILE,
@@ -90,7 +90,7 @@ def _last_seen(event: Json) -> str:
     return str(repeated or event.get("eventTime") or event["metadata"]["creationTimestamp"])
 
 
-def _image(image: ImageFacts, facts: Facts, verdicts: Mapping[str, Verdict]) -> ImageReport:
+def _image(image: ImageFacts, facts: PodFacts, verdicts: Mapping[str, Verdict]) -> ImageReport:
     requirement = image.requirement
     return ImageReport(
         image=image.image,
@@ -102,9 +102,9 @@ def _image(image: ImageFacts, facts: Facts, verdicts: Mapping[str, Verdict]) -> 
     )
 
 
-def _node_groups(facts: Facts, verdicts: Verdicts) -> list[NodeGroup]:
+def _node_groups(facts: PodFacts, verdicts: Verdicts) -> list[NodeGroup]:
     pod = facts.pod
-    written, decision = constraints_of(pod), decision_of(pod)
+    written, decision = constraints_of(pod), receipt_of(pod)
     own = written.cut_to(decision.own_terms) if decision else written
     tolerations = tolerations_of(pod)
     against: defaultdict[str, list[str]] = defaultdict(list)
@@ -136,7 +136,7 @@ def _node_groups(facts: Facts, verdicts: Verdicts) -> list[NodeGroup]:
     return sorted(groups, key=lambda each: (not each.eligible, -len(each.nodes)))
 
 
-def _conclude(facts: Facts, verdicts: Verdicts, groups: Sequence[NodeGroup]) -> tuple[bool, str]:
+def _conclude(facts: PodFacts, verdicts: Verdicts, groups: Sequence[NodeGroup]) -> tuple[bool, str]:
     """Whether the pod is on a compatible node or free to go to one, and that in words."""
     gated, node = is_gated(facts.pod), facts.pod["spec"].get("nodeName")
     if gated and isinstance(facts.profile, UnknownProfile):
@@ -174,7 +174,7 @@ def _conclude(facts: Facts, verdicts: Verdicts, groups: Sequence[NodeGroup]) -> 
     return True, f"It may go to {where}."
 
 
-def _circumstances(facts: Facts) -> Iterator[str]:
+def _circumstances(facts: PodFacts) -> Iterator[str]:
     pod = facts.pod
     if not is_gated(pod) and STATE_LABEL not in labels_of(pod):
         if labels_of(pod).get(SKIP_LABEL) == "true":
@@ -185,7 +185,7 @@ def _circumstances(facts: Facts) -> Iterator[str]:
             yield "compatgate did not gate it when it was created, and does not restrict it."
     if labels_of(pod).get(STATE_LABEL) == State.UNVERIFIED:
         yield "It was released unverified, so its affinity may admit nodes that are not compatible."
-    if (decision := decision_of(pod)) and decision.form is Form.POOLS and not pod["spec"].get("nodeName"):
+    if (decision := receipt_of(pod)) and decision.form is Form.POOLS and not pod["spec"].get("nodeName"):
         yield "It was released toward whole pools, so a node that an autoscaler adds to one may take it."
     if others := [gate for gate in gates(pod) if gate != GATE]:
         yield f"It is held by gates that are not compatgate's: {', '.join(others)}."
@@ -194,7 +194,7 @@ def _circumstances(facts: Facts) -> Iterator[str]:
             yield f"The scheduler says: {condition.get('message', '')}"
 
 
-def _thresholds(facts: Facts) -> list[ThresholdReport]:
+def _thresholds(facts: PodFacts) -> list[ThresholdReport]:
     text = annotations_of(facts.pod).get(TOLERATIONS_ANNOTATION)
     if text is None or isinstance(facts.profile, UnknownProfile):
         return []

@@ -70,7 +70,7 @@ class EventReport:
 
 
 @dataclass(frozen=True, slots=True)
-class Report:
+class Explanation:
     pod: str
     state: str
     profile: str

@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from compatgate.cli.explain.report import Having, Need, RuleReport, SetReport
-from compatgate.cli.verdicts import Candidate, set_name
+from compatgate.cli.render.verdicts import DescribedNode, set_name
 from compatgate.matching.requirement import ANY_PLATFORM, Requirement
 from compatgate.matching.verdict import RuleVerdict, Verdict
 from compatgate.spec.model import Spec
 
 
 def report_sets(
-    requirement: Requirement, candidates: Sequence[Candidate], verdicts: Mapping[str, Verdict]
+    requirement: Requirement, candidates: Sequence[DescribedNode], verdicts: Mapping[str, Verdict]
 ) -> list[SetReport]:
     governed: defaultdict[Spec, list[str]] = defaultdict(list)
     for platform, spec in sorted(requirement.specs.items()):

@@ -1,0 +1,1 @@
+"""What commands read: files, the cluster and registries."""

@@ -1,0 +1,117 @@
+"""Nodes from files: NodeFeature objects, lists of them, or what `nfd export features` prints."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import PurePath
+from typing import Any, Final
+
+import orjson
+import yaml
+
+from compatgate.cli.errors import CommandError
+from compatgate.cli.inputs.documents import File, read_file
+from compatgate.cli.render.verdicts import DescribedNode
+from compatgate.fleet.node_features import FeatureReport, merge_reports, rank_of
+from compatgate.matching.features import Features, FeatureStore
+from compatgate.names import NFD_NODE_LABEL
+from compatgate.objects import Json, Key
+
+_MAX_BYTES: Final = 1 << 30
+_MAX_DEPTH: Final = 64
+# Its objects are merged first. Offline there is no configuration to name another.
+_NFD_NAMESPACE: Final = "node-feature-discovery"
+_KINDS: Final = {"flags", "attributes", "instances"}
+_EXPECTED: Final = "expected NodeFeature objects, a list of them, or the output of `nfd export features`"
+# Leaves every scalar as typed, so that a PCI class of 0300 stays 0300.
+_LOADER: Final = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_ARCHITECTURES: Final = {"X86_64": "amd64", "ARM64": "arm64", "S390": "s390x", "PPC64": "ppc64le"}
+
+
+def read_candidates(paths: Sequence[str], platform: str | None) -> list[DescribedNode]:
+    """Bare features are a node named after their file. A Node object only lends its platform."""
+    store = FeatureStore()
+    named: dict[str, dict[Key, FeatureReport]] = {}
+    bare: list[tuple[str, Features]] = []
+    platforms: dict[str, str] = {}
+    for path in dict.fromkeys(paths):
+        file = read_file(path, _MAX_BYTES)
+        objects = [obj for document in _documents(file) for obj in _objects(document, file.name)]
+        for number, obj in enumerate(objects, 1):
+            metadata = _mapping(obj, "metadata")
+            name, labels = _text(metadata, "name"), _mapping(metadata, "labels")
+            if obj.get("kind") == "Node" and name:
+                parts = _text(labels, "kubernetes.io/os"), _text(labels, "kubernetes.io/arch")
+                platforms[name] = "/".join(parts) if all(parts) else ""
+            elif node := _text(labels, NFD_NODE_LABEL) or name:
+                key, features = Key(_text(metadata, "namespace"), name), store.read(_features(obj, file.name))
+                named.setdefault(node, {})[key] = FeatureReport(node, rank_of(key, _NFD_NAMESPACE), features)
+            else:
+                place = file.name + f"#{number}" * (len(objects) > 1)
+                bare.append((place, store.read(_features(obj, file.name))))
+    nodes = {node: merge_reports(found.values()) for node, found in named.items()}
+    for place, features in bare:
+        short = place if "#" in place else PurePath(place).stem
+        nodes[place if short in nodes else short] = features
+    if not nodes:
+        raise CommandError(f"{', '.join(paths)}: no node's features; {_EXPECTED}")
+    chosen = "/".join(platform.split("/")[:2]) if platform else ""
+    return [
+        DescribedNode(name, chosen or platforms.get(name) or _platform(nodes.get(name)), nodes.get(name))
+        for name in sorted({*nodes, *platforms})
+    ]
+
+
+def _documents(file: File) -> list[object]:
+    if len(file.data) > _MAX_BYTES:
+        raise CommandError(f"{file.name}: larger than 1 GiB")
+    with suppress(orjson.JSONDecodeError):
+        return [orjson.loads(file.data)]
+    try:
+        depth = 0
+        # libyaml builds a document by recursion in C, which deep nesting would crash.
+        for event in yaml.parse(file.data, _LOADER):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > _MAX_DEPTH:
+                raise CommandError(f"{file.name}: nested more than {_MAX_DEPTH} deep")
+        return [document for document in yaml.load_all(file.data, _LOADER) if document]
+    except yaml.MarkedYAMLError as error:
+        line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise CommandError(f"{file.name}{line}: neither JSON nor YAML: {error.problem}") from None
+    except (yaml.YAMLError, ValueError):
+        raise CommandError(f"{file.name}: neither JSON nor YAML") from None
+
+
+def _objects(document: Any, name: str) -> Iterator[Json]:
+    if isinstance(document, dict) and "items" in document:
+        document = [] if document["items"] in (None, "", "null") else document["items"]
+    for obj in document if isinstance(document, list) else [document]:
+        if not isinstance(obj, dict):
+            raise CommandError(f"{name}: {_EXPECTED}")
+        yield obj
+
+
+def _features(obj: Json, name: str) -> Json:
+    kind = obj.get("kind")
+    if kind not in (None, "NodeFeature"):
+        raise CommandError(f"{name}: holds a {str(kind)[:80]}; {_EXPECTED}")
+    features = _mapping(_mapping(obj, "spec") or obj, "features") or obj
+    if features.keys() & _KINDS:
+        return features
+    if kind is None:
+        raise CommandError(f"{name}: {_EXPECTED}")
+    return {}
+
+
+def _mapping(obj: Json, key: str) -> Json:
+    return value if isinstance(value := obj.get(key), dict) else {}
+
+
+def _text(obj: Json, key: str) -> str:
+    return value if isinstance(value := obj.get(key), str) else ""
+
+
+def _platform(features: Features | None) -> str:
+    """Features do not state it, but a kernel's configuration gives it away."""
+    config = features.elements("kernel.config") if features else None
+    options = (config and config.attributes) or {}
+    return next((f"linux/{name}" for option, name in _ARCHITECTURES.items() if option in options), "")

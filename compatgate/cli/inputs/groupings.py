@@ -1,0 +1,45 @@
+"""The cluster's NodeFeatureGroups and pools, with their nodes."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from compatgate.cli.options import Cluster
+from compatgate.cli.render.verdicts import DescribedNode
+from compatgate.cluster.pool_records import PoolKey, Sample
+from compatgate.config.model import Configuration
+from compatgate.fleet.fleet import Fleet
+from compatgate.fleet.groups import read_members
+from compatgate.kube.errors import NotFound
+from compatgate.kube.resources import NODE_FEATURE_GROUPS
+
+
+class Grouping(NamedTuple):
+    kind: str
+    name: str
+    nodes: list[str]
+
+
+def read_groupings(
+    cluster: Cluster, config: Configuration, fleet: Fleet, pool_labels: Iterable[str]
+) -> Iterator[Grouping]:
+    """nfd-master fills only the groups of its own namespace."""
+    with suppress(NotFound):
+        for each in cluster.client.items(NODE_FEATURE_GROUPS, config.node_features.namespace):
+            yield Grouping("group", each["metadata"]["name"], sorted(read_members(each) & fleet.nodes.keys()))
+    labels = {*pool_labels, *(profile.pool_label for profile in config.profiles if profile.pool_label)}
+    pools: defaultdict[PoolKey, list[str]] = defaultdict(list)
+    for name, node in sorted(fleet.nodes.items()):
+        for label in labels & node.labels.keys():
+            pools[PoolKey(label, node.labels[label])].append(name)
+    for key in sorted(pools):
+        yield Grouping("pool", str(key), pools[key])
+
+
+def without_identity(fleet: Fleet, name: str) -> DescribedNode:
+    """A node less the features that differ on every node, such as its name."""
+    node, features = fleet.nodes[name], fleet.features(name)
+    return DescribedNode(
+        name, node.platform, None if features is None else Sample.of(node, features).features
+    )

@@ -1,0 +1,128 @@
+"""Everything that reaches the terminal. Results go to stdout, all else to stderr.
+
+Text is made printable here, so callers pass other people's text as it is.
+"""
+
+import json
+import os
+import sys
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Final, NamedTuple
+
+import click
+
+from compatgate.text import plain
+
+_SLOW_SECONDS: Final = 1.0
+
+
+class Styled(NamedTuple):
+    text: str
+    color: str | None = None
+    bold: bool = False
+
+
+Cell = str | Styled
+
+
+def good(text: str) -> Styled:
+    return Styled(text, "green")
+
+
+def bad(text: str) -> Styled:
+    return Styled(text, "red")
+
+
+def doubtful(text: str) -> Styled:
+    return Styled(text, "yellow")
+
+
+def strong(text: str) -> Styled:
+    return Styled(text, bold=True)
+
+
+def _render(cell: Cell) -> str:
+    if isinstance(cell, str):
+        return plain(cell)
+    if os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
+        return plain(cell.text)
+    return click.style(plain(cell.text), fg=cell.color, bold=cell.bold or None)
+
+
+def say(*cells: Cell) -> None:
+    """One line of the result."""
+    click.echo("".join(map(_render, cells)))
+
+
+def note(*cells: Cell) -> None:
+    """One line that is not part of the result."""
+    click.echo("".join(map(_render, cells)), err=True)
+
+
+def warn(text: str) -> None:
+    note(doubtful("warning: "), text)
+
+
+def complain(*lines: str) -> None:
+    for position, line in enumerate(lines):
+        note("       " if position else bad("error: "), line)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[Cell]], indent: int = 0) -> None:
+    """Columns as kubectl prints them: never cut, never wrapped, and fit for grep."""
+    lines = [[_render(cell) for cell in row] for row in [header, *rows] if row]
+    sizes = [[len(click.unstyle(cell)) for cell in line] for line in lines]
+    widths = [max(column) for column in zip(*sizes, strict=True)]
+    for line, line_sizes in zip(lines, sizes, strict=True):
+        cells = (cell + " " * (w - size) for cell, size, w in zip(line, line_sizes, widths, strict=True))
+        click.echo((" " * indent + "   ".join(cells)).rstrip())
+
+
+def print_source(text: str) -> None:
+    """A file's lines, with their tabs."""
+    lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
+    click.echo("\n".join("\t".join(map(plain, line.split("\t"))) for line in lines))
+
+
+def print_data(data: object, output: str) -> None:
+    """`data` is what JSON can hold; `output` is `json` or `yaml`."""
+    text = json.dumps(data, indent=2)
+    if output == "json":
+        click.echo(text)
+    else:
+        from compatgate.cli.inputs.documents import dump_yaml
+
+        click.echo(dump_yaml(json.loads(text)), nl=False)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def some(names: Sequence[str], most: int = 3) -> str:
+    if len(names) <= most:
+        return ", ".join(names)
+    return f"{', '.join(names[: most - 1])} and {len(names) - most + 1:,} more"
+
+
+@contextmanager
+def progress(activity: str) -> Iterator[None]:
+    """A spinner on a terminal. Elsewhere one line, and only if the step turns out slow."""
+    if sys.stderr.isatty():
+        from rich.console import Console
+        from rich.text import Text
+
+        console = Console(stderr=True)
+        if not console.is_dumb_terminal:
+            with console.status(Text(plain(activity)), spinner_style="none"):
+                yield
+            return
+    timer = threading.Timer(_SLOW_SECONDS, note, [f"{activity}..."])
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()

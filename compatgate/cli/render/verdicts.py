@@ -1,0 +1,118 @@
+"""Many nodes against one requirement, with like nodes grouped."""
+
+import textwrap
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import Final, NamedTuple
+
+from compatgate.cli.render.output import Cell, counted
+from compatgate.matching.evaluate import Judge
+from compatgate.matching.features import Features
+from compatgate.matching.requirement import Requirement
+from compatgate.matching.selection import features_read
+from compatgate.matching.verdict import Cause, Verdict
+from compatgate.objects import Json
+
+_NAMES_SHOWN: Final = 12
+_NAMES_WIDTH: Final = 40
+_REASONS_SHOWN: Final = 12
+_MOST_VARIANTS: Final = 4
+
+
+class DescribedNode(NamedTuple):
+    name: str
+    platform: str
+    features: Features | None
+
+
+@dataclass(frozen=True, slots=True)
+class VerdictGroup:
+    nodes: tuple[str, ...]
+    compatible: bool
+    weight: int
+    remarks: tuple[str, ...]
+    """The sets that the nodes meet, or the reasons why they meet none."""
+
+
+def judge_all(requirement: Requirement, candidates: Iterable[DescribedNode]) -> dict[str, Verdict]:
+    """Nodes that agree on everything that the rules read share one verdict."""
+    read = features_read(each for spec in requirement.specs.values() if spec for each in spec.sets)
+    known: dict[Hashable, Verdict] = {}
+    judge, verdicts = Judge(requirement, {}), {}
+    for name, platform, features in candidates:
+        key = platform, None if features is None else tuple(map(features.get, read))
+        if key not in known:
+            known[key] = judge.verdict(platform, features)
+        verdicts[name] = known[key]
+    return verdicts
+
+
+def share(part: int, total: int) -> str:
+    return f"{part:,} of {counted(total, 'node')} {'is' if 1 in (part, total) else 'are'}"
+
+
+def set_name(position: int, tag: str) -> str:
+    return tag[:80] or f"#{position}"
+
+
+def group(verdicts: Mapping[str, Verdict]) -> list[VerdictGroup]:
+    """Compatible nodes first, the best weight on top; then the others, the largest group on top."""
+    variants: defaultdict[Cause, set[Cause]] = defaultdict(set)
+    for verdict in verdicts.values():
+        for reason in verdict.reasons:
+            variants[reason.cause.general or reason.cause].add(reason.cause)
+    # A value that differs on every node would otherwise give each a group of its own.
+    wording = {
+        cause: general if len(causes) > _MOST_VARIANTS else cause
+        for general, causes in variants.items()
+        for cause in causes
+    }
+    members: defaultdict[tuple[bool, int, tuple[str, ...]], list[str]] = defaultdict(list)
+    for name, verdict in verdicts.items():
+        members[verdict.compatible, verdict.weight, _remarks(verdict, wording)].append(name)
+    groups = [VerdictGroup(tuple(sorted(names)), *key) for key, names in members.items()]
+    return sorted(groups, key=lambda g: (not g.compatible, -g.weight, -len(g.nodes), g.nodes))
+
+
+def _remarks(verdict: Verdict, wording: Mapping[Cause, Cause]) -> tuple[str, ...]:
+    if not verdict.sets:
+        return tuple(str(reason) for reason in verdict.reasons) or ("nothing is required",)
+    remarks = []
+    several = len(verdict.sets) > 1
+    for position, each in enumerate(verdict.sets, 1):
+        name = f"set {set_name(position, each.tag)}"
+        if each.matched:
+            weight = f" (weight {each.weight})" if each.weight else ""
+            remarks.append(f"meets {name if several or each.tag else 'every rule'}{weight}")
+        elif not verdict.compatible:
+            prefix = f"{name}, " if several else ""
+            remarks += [f'{wording[r.cause].one} ({prefix}rule "{r.rule}")' for r in each.reasons]
+    return tuple(dict.fromkeys(remarks))
+
+
+def group_rows(
+    label: Cell, nodes: Sequence[str], remarks: Sequence[str], whole: bool
+) -> list[Sequence[Cell]]:
+    """One group as the lines of a table whose columns are a label, COUNT, NODES and WHY."""
+    names = ", ".join(nodes if whole else nodes[:_NAMES_SHOWN])
+    lines = textwrap.wrap(names, _NAMES_WIDTH, break_long_words=False, break_on_hyphens=False)
+    if not whole:
+        lines += _more(len(nodes) - _NAMES_SHOWN)
+        remarks = [*remarks[:_REASONS_SHOWN], *_more(len(remarks) - _REASONS_SHOWN)]
+    return list(zip_longest([label], [str(len(nodes))], lines, remarks, fillvalue=""))
+
+
+def _more(count: int) -> list[str]:
+    return [f"and {count:,} more (see --all)"] if count > 0 else []
+
+
+def describe_verdict(verdict: Verdict) -> Json:
+    return {
+        "compatible": verdict.compatible,
+        "weight": verdict.weight,
+        "reasons": [
+            {"rule": r.rule, "needed": r.needed, "has": r.has, "text": str(r)} for r in verdict.reasons
+        ],
+    }

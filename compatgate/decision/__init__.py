@@ -1,0 +1,1 @@
+"""What becomes of a pod: `admit`, `decide` and `standing`. No I/O."""

@@ -1,0 +1,115 @@
+"""Where one pod could go, and why not elsewhere."""
+
+from collections.abc import Mapping, Set
+from functools import cached_property
+
+from compatgate.fleet.fleet import Fleet
+from compatgate.fleet.groups import Confinement
+from compatgate.matching.requirement import Requirement
+from compatgate.placement.affinity import Narrowing
+from compatgate.placement.constraints import Constraints
+from compatgate.placement.forms import by_names
+from compatgate.placement.weights import add_up
+
+
+class Candidates:
+    """Lazy, since most pods need only to know that some node will do. Needs the fleet's lock."""
+
+    def __init__(
+        self,
+        fleet: Fleet,
+        requirements: tuple[Requirement, ...],
+        own: Constraints,
+        within: Confinement | None,
+    ) -> None:
+        self.requirements = requirements
+        self.own = own
+        self.within = within
+        self._fleet = fleet
+
+    @cached_property
+    def compatible(self) -> Set[str]:
+        """The nodes that meet every image's requirement."""
+        first, *rest = (self._fleet.match(requirement).nodes for requirement in self.requirements)
+        return first.intersection(*rest) if rest else first
+
+    @cached_property
+    def eligible(self) -> Set[str]:
+        """Those of them that the pod's own constraints, and the profile, admit."""
+        if self.own == Constraints() and self.within is None:
+            return self.compatible
+        return frozenset(filter(self._admits, self._possible))
+
+    @cached_property
+    def any_eligible(self) -> bool:
+        return any(map(self._admits, self._possible))
+
+    @cached_property
+    def by_names(self) -> Narrowing:
+        images = [self._fleet.match(requirement).scores for requirement in self.requirements]
+        return by_names(self.own, self._fleet.nodes, self.eligible, add_up(images, self.eligible))
+
+    @cached_property
+    def causes(self) -> list[tuple[Requirement | None, list[str]]]:
+        """Counted phrases that account for each node once, with the requirement that they are about."""
+        left = self._considered
+        excluded = []
+        if self.own != Constraints():
+            admitted = frozenset(name for name in left if self.own.admits(self._fleet.nodes[name]))
+            excluded.append(
+                (len(left) - len(admitted), "excluded by the pod's own nodeSelector or node affinity")
+            )
+            left = admitted
+        if self.within is not None:
+            excluded.append((len(left - self.within.nodes), f"outside {self.within}"))
+            left = left & self.within.nodes
+        causes: list[tuple[Requirement | None, list[str]]] = []
+        for requirement in self.requirements:
+            everyone = len(left) == len(self._fleet.nodes)
+            causes.append((requirement, self._fleet.causes(requirement, None if everyone else left)))
+            left = left & self._fleet.match(requirement).nodes
+        return [*causes, (None, [f"{n} {'is' if n == 1 else 'are'} {why}" for n, why in excluded if n])]
+
+    def summary(self, images: Mapping[str, Requirement]) -> str:
+        """In the scheduler's manner: "0/40 nodes are compatible with IMAGE: 28 lack cpu.cpuid AVX512F"."""
+        image_of = {requirement: image for image, requirement in reversed(list(images.items()))}
+        phrases = [
+            f"{phrase} (for {image_of[requirement]})" if requirement and len(image_of) > 1 else phrase
+            for requirement, counted in self.causes
+            for phrase in counted
+        ]
+        if pinned := self.own.pinned:
+            known = "" if self._considered else ", which the cluster does not have"
+            phrases.append(f"the pod's own node affinity names only {', '.join(sorted(pinned))}{known}")
+        count = f"{len(self.eligible)}/{len(self._considered)}"
+        why = "; ".join(phrases) or "the cluster has no nodes"
+        return f"{count} nodes are compatible with {name_images(images)}: {why}"
+
+    @property
+    def _considered(self) -> Set[str]:
+        """A DaemonSet may have a held pod for every node, so each must leave the other nodes out."""
+        nodes, pinned = self._fleet.nodes, self.own.pinned
+        return {name for name in pinned if name in nodes} if pinned else nodes.keys()
+
+    @property
+    def _possible(self) -> Set[str]:
+        pinned = self.own.pinned
+        return self.compatible if pinned is None else pinned & self.compatible
+
+    def _admits(self, name: str) -> bool:
+        return (self.within is None or name in self.within.nodes) and self.own.admits(self._fleet.nodes[name])
+
+
+def candidates_for(
+    fleet: Fleet, requirements: tuple[Requirement, ...], own: Constraints, within: Confinement | None = None
+) -> Candidates:
+    if own.pinned is not None:
+        # Each pod of a DaemonSet differs, and is cheap: remembering them would only push others out.
+        return Candidates(fleet, requirements, own, within)
+    return fleet.remember((requirements, own, within), lambda: Candidates(fleet, requirements, own, within))
+
+
+def name_images(images: Mapping[str, object]) -> str:
+    """Short enough to leave room in an event for what follows."""
+    first, rest = list(images)[:2], len(images) - 2
+    return f"{', '.join(first)} and {rest} more" if rest > 0 else " and ".join(first)

@@ -1,0 +1,1 @@
+"""The cluster's nodes, with their features, taints and pools. No I/O."""

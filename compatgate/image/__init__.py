@@ -1,0 +1,1 @@
+"""Image names, and what a look-up can tell of an image. No I/O."""

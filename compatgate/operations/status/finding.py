@@ -1,0 +1,31 @@
+"""What a check concludes."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Level(StrEnum):
+    OK = "ok"
+    WARNING = "warning"
+    ERROR = "error"
+    UNKNOWN = "unknown"
+    """The facts could not be read."""
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnosis:
+    level: Level
+    message: str
+    remedy: str = ""
+
+
+def ok(message: str) -> Diagnosis:
+    return Diagnosis(Level.OK, message)
+
+
+def warning(message: str, remedy: str) -> Diagnosis:
+    return Diagnosis(Level.WARNING, message, remedy)
+
+
+def error(message: str, remedy: str) -> Diagnosis:
+    return Diagnosis(Level.ERROR, message, remedy)

@@ -1,0 +1,121 @@
+"""Checks on compatgate's own parts."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from compatgate.certificates import (
+    ca_bundles,
+    dns_names,
+    expires,
+    in_date,
+    read_certificates,
+    read_key,
+    secret_file,
+    vouched_for,
+)
+from compatgate.config.load import ConfigError
+from compatgate.config.model import Configuration
+from compatgate.installation import CERTS, CONFIG_MAP, CONTROLLER, WEBHOOK, service_name
+from compatgate.kube.errors import ApiError
+from compatgate.names import ENABLED_LABEL, SKIP_LABEL
+from compatgate.objects import Json, parse_time
+from compatgate.operations.status.finding import Diagnosis, Level, error, ok, warning
+
+INSTALL = "Install or upgrade the chart, or give --install-namespace if it is elsewhere."
+_CLOCK_SKEW = 15
+# Renewal is due with a third left.
+_OVERDUE = 1 / 4
+
+
+def check_registration(registration: Json | None, namespace: str) -> Iterator[Diagnosis]:
+    if not registration or not registration.get("webhooks"):
+        yield error("the webhook is not registered, so no new pod is checked", INSTALL)
+        return
+    webhook = registration["webhooks"][0]
+    home = webhook["clientConfig"].get("service", {}).get("namespace", namespace)
+    if home != namespace:
+        yield error(f"the webhook is in namespace {home}", f"Run this with --install-namespace {home}.")
+    if webhook["failurePolicy"] != "Fail":
+        yield warning("while the webhook is down, pods pass unchecked", "Set its failurePolicy back to Fail.")
+
+
+def check_trial(tried_in: str | None, fault: ApiError | None, namespace: str) -> Diagnosis:
+    if tried_in is None:
+        return ok("registered; not called, as no namespace has opted in")
+    if fault is None:
+        return ok(f"answers the API server, for a trial pod in {tried_in}")
+    if "compatgate" in str(fault) and "failed calling webhook" in str(fault):
+        return error(
+            f"no pod can be created in {tried_in}: {fault}",
+            f"See {_logs(namespace, WEBHOOK)}, and let the API server reach those pods on port 9443. "
+            f"Meanwhile, a pod passes if it has {SKIP_LABEL}=true or its namespace lacks {ENABLED_LABEL}.",
+        )
+    return Diagnosis(
+        Level.WARNING,
+        f"registered, but a trial pod in {tried_in} did not get as far as an answer: {fault}",
+        "The trial is a dry run, and needs permission to create pods there.",
+    )
+
+
+def check_replicas(name: str, deployment: Json | None, namespace: str) -> Iterator[Diagnosis]:
+    if deployment is None:
+        yield error(f"namespace {namespace} has no Deployment {name}", INSTALL)
+        return
+    wanted, ready = deployment["spec"]["replicas"], deployment.get("status", {}).get("readyReplicas", 0)
+    if ready < wanted:
+        component = name.removeprefix("compatgate-")
+        yield Diagnosis(
+            Level.WARNING if ready else Level.ERROR,
+            f"{ready} of {wanted} replicas of {name} are ready",
+            f"See kubectl -n {namespace} describe pods -l app.kubernetes.io/component={component}",
+        )
+
+
+def check_certificate(
+    name: str, secret: Json | None, registration: Json | None, namespace: str, now: float
+) -> Diagnosis:
+    remedy = f"See {_logs(namespace, CERTS)}, or whatever else keeps the Secret {name}."
+    chain = read_certificates(secret_file(secret, "tls.crt"))
+    if secret is None:
+        return error(f"there is no Secret {name}", remedy)
+    if not chain or not read_key(secret_file(secret, "tls.key"), chain[0]):
+        return error(f"tls.crt and tls.key in {name} are not a pair", remedy)
+    start, end = chain[0].not_valid_before_utc.timestamp(), expires(chain[0])
+    if not in_date(chain[0], now):
+        return error(f"valid only from {_date(start)} to {_date(end)}", remedy)
+    wanted = service_name(WEBHOOK, namespace)
+    if not {wanted, service_name("*", namespace)} & dns_names(chain[0]):
+        return error(f"it does not name {wanted}", remedy)
+    for bundle in ca_bundles(registration):
+        if not vouched_for(chain, read_certificates(bundle), now):
+            fault = "does not hold its CA" if bundle else "is empty"
+            return error(f"the webhook's caBundle {fault}", remedy)
+    if end - now < _OVERDUE * (end - start):
+        return warning(f"expires {_date(end)}, and has not been renewed", remedy)
+    return ok(f"valid until {_date(end)}")
+
+
+def check_leader(lease: Json | None, namespace: str, now: float) -> Diagnosis:
+    remedy = f"See {_logs(namespace, CONTROLLER)}. `compatgate release --all` frees gated pods meanwhile."
+    spec = lease["spec"] if lease else {}
+    if not (holder := spec.get("holderIdentity")) or not spec.get("renewTime"):
+        return error("there is no leader, so gated pods stay gated", remedy)
+    if (age := now - parse_time(spec["renewTime"])) > spec.get("leaseDurationSeconds", 0) + _CLOCK_SKEW:
+        return error(f"the leader, {holder}, last renewed its Lease {age:.0f} s ago by this clock", remedy)
+    return ok(f"the leader is {holder}")
+
+
+def check_config(config: Configuration | ConfigError | None, namespace: str) -> Diagnosis:
+    if config is None:
+        return error(f"namespace {namespace} has no ConfigMap {CONFIG_MAP}", INSTALL)
+    if isinstance(config, ConfigError):
+        return error("; ".join(str(config).splitlines()), "Correct it: no server can start with it.")
+    return ok(f"valid; profiles: {', '.join(profile.name for profile in config.profiles)}")
+
+
+def _logs(namespace: str, deployment: str) -> str:
+    return f"`kubectl -n {namespace} logs deploy/{deployment}`"
+
+
+def _date(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M UTC")

@@ -1,0 +1,98 @@
+"""Checks on what compatgate works with: nodes, namespaces and pods."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from compatgate.cluster.profiles import UnknownProfile, chosen_profile, read_choice
+from compatgate.config.model import Configuration, NodeFeatures
+from compatgate.names import ENABLED_LABEL, EventReason
+from compatgate.objects import Json, Key, created_at, key_of, labels_of, parse_time
+from compatgate.operations.status.finding import Diagnosis, error, ok, warning
+
+# A younger pod with no event is merely on its way through the gate.
+_IN_TRANSIT = 30
+_UNEXPLAINED = "no event"
+_REMEDIES = {
+    EventReason.NO_COMPATIBLE_NODES: "Add a node that fits, or loosen the pod's own selector.",
+    EventReason.LOOKUP_FAILED: "Mend the image's name, its pull secret or the way to its registry.",
+    EventReason.INVALID_SPEC: "Attach a spec that passes `compatgate lint`.",
+    EventReason.CHECK_PENDING: "The event says what is being waited for.",
+    EventReason.UNKNOWN_PROFILE: "Correct the namespace's profile label.",
+    EventReason.PLACEMENT_REFUSED: "Let the controller patch the pod.",
+    _UNEXPLAINED: "Check that the controller has a leader, and read its log.",
+}
+
+
+def check_coverage(
+    nodes: set[str], described: set[tuple[str, str]] | None, settings: NodeFeatures
+) -> Diagnosis:
+    if described is None:
+        return error(
+            "the cluster has no NodeFeature API, so every pod with an artifact is held",
+            "Install Node Feature Discovery.",
+        )
+    if not nodes:
+        return warning("the cluster has no nodes", "Add one.")
+    allowed = {settings.namespace, *settings.allowed_namespaces}
+    covered = {node for space, node in described if not settings.allowed_namespaces or space in allowed}
+    if not (missing := sorted(nodes - covered)):
+        return ok(f"{len(nodes):,} of {len(nodes):,} nodes have a NodeFeature")
+    message = (
+        f"{len(nodes) - len(missing):,} of {len(nodes):,} nodes have a NodeFeature; "
+        f"no pod with an artifact can go to {_some(missing)}"
+    )
+    remedy = "Run nfd-worker there, with tolerations for their taints."
+    if ignored := sorted({space for space, node in described if node in nodes and node not in covered}):
+        remedy = f"Add {_some(ignored)} to the configuration's nodeFeatures.allowedNamespaces."
+    return (warning if len(missing) < len(nodes) else error)(message, remedy)
+
+
+def opted_in(labelled: Iterable[Json], own: str) -> list[Json]:
+    return [
+        each
+        for each in labelled
+        if read_choice(each).enabled and each["metadata"]["name"] not in ("kube-system", own)
+    ]
+
+
+def check_namespaces(labelled: Sequence[Json], own: str, config: Configuration | None) -> Iterator[Diagnosis]:
+    served = [each["metadata"]["name"] for each in opted_in(labelled, own)]
+    if served:
+        yield ok(f"{len(served):,} opted in: {_some(served)}")
+    else:
+        yield warning("none has opted in", f"kubectl label namespace NAME {ENABLED_LABEL}=true")
+    for each in labelled:
+        name, choice, value = each["metadata"]["name"], read_choice(each), labels_of(each)[ENABLED_LABEL]
+        if value not in ("true", "false"):
+            yield warning(f"{name} has {ENABLED_LABEL}={value}, which does not opt in", "Set it to true.")
+        elif choice.enabled and name not in served:
+            yield warning(f"{name} is labelled, but is never in scope", "Remove the label.")
+        elif choice.enabled and config:
+            profile = chosen_profile(config, name, choice)
+            if isinstance(profile, UnknownProfile):
+                yield error(f"{name} asks for the unknown profile {choice.profile}", f"{profile.note}.")
+
+
+def check_held(pods: Sequence[Json], events: Iterable[Json], now: float) -> Iterator[Diagnosis]:
+    ours = (event for event in events if event.get("reason") in _REMEDIES and event.get("eventTime"))
+    reasons = {event["regarding"].get("uid"): event["reason"] for event in sorted(ours, key=_last_said)}
+    held: dict[str, list[Key]] = defaultdict(list)
+    for pod in pods:
+        reason = reasons.get(pod["metadata"]["uid"])
+        if reason or now - created_at(pod) > _IN_TRANSIT:
+            held[reason or _UNEXPLAINED].append(key_of(pod))
+    if not held:
+        yield ok(f"none is held; {len(pods):,} gated a moment ago" if pods else "none is held")
+    for reason, keys in sorted(held.items(), key=lambda entry: -len(entry[1])):
+        yield warning(
+            f"{len(keys):,} held with {reason}: {_some([str(key) for key in keys])}",
+            f"{_REMEDIES[reason]} See `compatgate explain -n {keys[0].namespace} {keys[0].name}`.",
+        )
+
+
+def _last_said(event: Json) -> float:
+    return parse_time((event.get("series") or {}).get("lastObservedTime") or event["eventTime"])
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names) if len(names) <= 4 else f"{', '.join(names[:3])} and {len(names) - 3:,} more"

@@ -1,0 +1,1 @@
+"""Answers kept fresh in the background, for the servers."""

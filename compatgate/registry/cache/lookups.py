@@ -1,0 +1,209 @@
+"""The servers' view of registries: cached answers now, and look-ups in the background."""
+
+import logging
+import threading
+import time
+import traceback
+from collections import OrderedDict
+from collections.abc import Callable, Iterable
+from functools import partial
+from itertools import takewhile
+
+from prometheus_client import CollectorRegistry
+
+from compatgate.config.registries import Registries
+from compatgate.image.answers import Answer, FailureCause, Query, Unknown, weight_of
+from compatgate.image.reference import Reference
+from compatgate.registry.cache.entry import Entry
+from compatgate.registry.cache.lanes import Displaced, Job, Lanes
+from compatgate.registry.cache.metrics import Metrics
+from compatgate.registry.credentials.cluster import ClusterCredentials, SecretGetter
+from compatgate.registry.failure import timed_out
+from compatgate.registry.http.deadline import Deadline
+from compatgate.registry.resolver import LookupOutcome, Resolver, screen
+
+__all__ = ["Lookups", "SecretGetter"]
+
+log = logging.getLogger(__name__)
+
+# Callers keep a query in use by asking every 30 s.
+_IN_USE_SECONDS = 40.0
+_TICK_SECONDS = 0.2
+_LATE_SECONDS = 0.5
+
+
+class Lookups:
+    """Thread-safe. Raises `ConfigError` if a CA file or the providers' configuration cannot be used."""
+
+    def __init__(
+        self,
+        settings: Registries,
+        secrets: SecretGetter,
+        namespace: str,
+        metrics: CollectorRegistry,
+        on_change: Callable[[Query], None] | None = None,
+    ) -> None:
+        self._settings = settings
+        self._credentials = ClusterCredentials(settings.credentials, secrets, namespace)
+        self._resolver = Resolver(settings)
+        self._lanes = Lanes(settings.concurrency)
+        self._metrics = Metrics(metrics)
+        self._on_change = on_change
+        self._changed = threading.Condition()
+        self._entries: OrderedDict[Query, Entry] = OrderedDict()
+        self._weight = 0
+        self._ticking = False
+        self._closed = threading.Event()
+
+    def get(self, query: Query) -> Answer | None:
+        """Never blocks. None while there is no answer yet; `on_change` tells when there is."""
+        with self._changed:
+            found = self._ask(query)
+            return self._serve(found) if isinstance(found, Entry) else found
+
+    def wait(self, queries: Iterable[Query], patience: float) -> dict[Query, Answer | None]:
+        """Blocks until each query is answered, or its look-up is `patience` seconds old."""
+        with self._changed:
+            asked = {query: self._ask(query) for query in queries}
+            answers = {
+                q: self._serve(found) if isinstance(found, Entry) else found for q, found in asked.items()
+            }
+            awaited = [
+                (query, entry, entry.started)
+                for query, entry in asked.items()
+                if isinstance(entry, Entry)
+                and entry.started is not None
+                and isinstance(answers[query], Unknown | None)
+            ]
+            for query, entry, started in awaited:
+                while entry.started == started and not self._closed.is_set():
+                    if not self._changed.wait(max(0.0, started + patience - time.monotonic())):
+                        break
+                answers[query] = entry.answer(time.monotonic())
+            return answers
+
+    def close(self) -> None:
+        self._closed.set()
+        self._lanes.close()
+        with self._changed:
+            self._changed.notify_all()
+
+    def _ask(self, query: Query) -> Entry | Answer:
+        # Without secrets of its own, one namespace's look-up is like any other's.
+        personal = query.pull_secrets and self._settings.credentials.pod_secrets
+        key = query if personal else Query(query.image)
+        if (entry := self._entries.get(key)) is None:
+            reference = screen(query.image, self._settings)
+            if not isinstance(reference, Reference):
+                return reference
+            entry = self._entries[key] = Entry(key, reference, self._settings)
+            self._reweigh(entry, 1)
+        self._entries.move_to_end(key)
+        entry.used = entry.askers[query] = now = time.monotonic()
+        self._start_if_due(entry, now)
+        if not self._ticking:
+            threading.Thread(target=self._keep_fresh, name="look-up-clock", daemon=True).start()
+            self._ticking = True
+        return entry
+
+    def _reweigh(self, entry: Entry, weight: int) -> None:
+        """Makes room by dropping the least recently used of the others."""
+        if self._entries.get(entry.query) is not entry:
+            return
+        self._weight += weight - entry.weight
+        entry.weight = weight
+        while self._weight > self._settings.cache.max_entries and len(self._entries) > 1:
+            evicted = self._entries.pop(next(query for query in self._entries if query != entry.query))
+            self._weight -= evicted.weight
+            self._lanes.cancel(evicted, evicted.reference.registry)
+
+    def _serve(self, entry: Entry) -> Answer | None:
+        answer = entry.answer(entry.used)
+        if answer is None:
+            self._metrics.miss.inc()
+        elif entry.failure and not isinstance(answer, Unknown):
+            self._metrics.stale.inc()
+        else:
+            self._metrics.hit.inc()
+        return answer
+
+    def _start_if_due(self, entry: Entry, now: float) -> None:
+        if not entry.busy and (entry.answer(now) is None or now >= entry.due):
+            slow = entry.failure is not None and entry.failure.cause is FailureCause.TIMEOUT
+            entry.begin(now)
+            self._lanes.submit(Job(entry, entry.reference.registry, slow, partial(self._run, entry, now)))
+
+    def _keep_fresh(self) -> None:
+        """Refreshes and retries what is in use, and ends when nothing is."""
+        window = _IN_USE_SECONDS + self._settings.timeout
+        while not self._closed.wait(_TICK_SECONDS):
+            changed: list[Query] = []
+            with self._changed:
+                now = time.monotonic()
+                recent = list(takewhile(partial(_used_since, now - window), reversed(self._entries.values())))
+                if not recent:
+                    self._ticking = False
+                    return
+                for entry in recent:
+                    if self._is_late(entry, now):
+                        if entry.give_up_waiting(timed_out(entry.reference.registry).answer, now):
+                            changed += entry.askers
+                        self._changed.notify_all()
+                    elif _used_since(now - _IN_USE_SECONDS, entry):
+                        self._start_if_due(entry, now)
+            self._notify(changed)
+
+    def _is_late(self, entry: Entry, now: float) -> bool:
+        if entry.started is None:
+            return entry.busy and entry.answer(now) is None
+        return now >= entry.started + self._settings.timeout + _LATE_SECONDS
+
+    def _run(self, entry: Entry, started: float, on_stall: Callable[[], None]) -> None:
+        outcome = self._look_up(entry, Deadline(self._settings.timeout, on_stall))
+        now = time.monotonic()
+        self._metrics.finished(outcome.answer, now - started)
+        _log(entry, outcome.answer)
+        with self._changed:
+            changed = list(entry.askers) if entry.finish(outcome, now) else []
+            self._reweigh(entry, weight_of(entry.answer(now)))
+            entry.askers = {q: at for q, at in entry.askers.items() if now - at < _IN_USE_SECONDS}
+            self._changed.notify_all()
+        self._notify(changed)
+
+    def _look_up(self, entry: Entry, deadline: Deadline) -> LookupOutcome:
+        try:
+            return self._resolver.look_up(
+                entry.reference, partial(self._credentials.candidates, entry.query), deadline
+            )
+        except Displaced:
+            raise
+        except Exception as error:
+            # The message is left out, since it may quote a credential or a response.
+            name, stack = type(error).__name__, "".join(traceback.format_tb(error.__traceback__))
+            log.error("look-up crashed", extra={"image": entry.query.image, "error": name, "stack": stack})
+            detail = f"compatgate failed with {name}"
+            return LookupOutcome(
+                Unknown(FailureCause.BAD_RESPONSE, detail, "report this, with compatgate's log"), ()
+            )
+
+    def _notify(self, queries: list[Query]) -> None:
+        for query in queries:
+            if self._on_change and not self._closed.is_set():
+                try:
+                    self._on_change(query)
+                except Exception:
+                    log.exception("cannot pass on a look-up's answer", extra={"image": query.image})
+
+
+def _used_since(moment: float, entry: Entry) -> bool:
+    return entry.used >= moment
+
+
+def _log(entry: Entry, answer: Answer) -> None:
+    """A failure is logged when it begins or changes, not on every retry."""
+    fields = {"image": entry.query.image, "namespace": entry.query.namespace}
+    if not isinstance(answer, Unknown):
+        level = logging.INFO if entry.failure else logging.DEBUG
+        log.log(level, "look-up succeeded", extra={**fields, "result": type(answer).__name__.lower()})
+    elif answer != entry.failure:
+        log.warning("look-up failed", extra={**fields, "cause": answer.cause.value, "detail": answer.detail})

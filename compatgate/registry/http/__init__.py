@@ -1,0 +1,1 @@
+"""Requests to registries: bounded in time and size, and only to hosts that may be reached."""

@@ -1,0 +1,161 @@
+"""The HTTP requests of one look-up: redirects, size caps, and errors turned into failures."""
+
+import http.client
+import os
+import socket
+import ssl
+import time
+import zlib
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from email.message import Message
+from email.utils import mktime_tz, parsedate_tz
+from typing import Any, Final
+
+import orjson
+
+from compatgate.image.answers import FailureCause
+from compatgate.registry.failure import RegistryError, bad_response, for_status, timed_out
+from compatgate.registry.http.deadline import Deadline
+from compatgate.registry.http.network import Channel, Network
+from compatgate.registry.http.reach import Origin, Url
+from compatgate.registry.http.wire import TooLarge, read_body
+from compatgate.text import plain
+
+MAX_BODY: Final = 4 << 20
+_MAX_REDIRECTS = 5
+_MAX_RETRY_AFTER = 3600.0
+_REDIRECTS = (301, 302, 303, 307, 308)
+
+
+@dataclass(frozen=True, slots=True)
+class Response:
+    url: Url
+    """Where the answer came from, after any redirects."""
+    status: int
+    headers: Message = field(repr=False)
+    body: bytes = field(repr=False)
+    """Empty unless the status is 200."""
+
+    @property
+    def is_redirect(self) -> bool:
+        return self.status in _REDIRECTS and "Location" in self.headers
+
+    @property
+    def media_type(self) -> str:
+        return self.headers.get_content_type()
+
+    def failure(self) -> RegistryError:
+        return for_status(self.status, self.url.origin.host, retry_after(self.headers.get("Retry-After", "")))
+
+
+def json_object(data: bytes) -> dict[str, Any] | None:
+    with suppress(orjson.JSONDecodeError):
+        if isinstance(document := orjson.loads(data), dict):
+            return document
+    return None
+
+
+def retry_after(header: str) -> float:
+    """Seconds, from either form of the header."""
+    seconds = 0.0
+    with suppress(ValueError, OverflowError):
+        date = parsedate_tz(header)
+        seconds = mktime_tz(date) - time.time() if date else int(header)
+    return min(max(seconds, 0.0), _MAX_RETRY_AFTER)
+
+
+class Session:
+    """Keeps a connection to each origin until it is closed. For one thread."""
+
+    def __init__(self, network: Network) -> None:
+        self._network = network
+        self._channels: dict[Origin, Channel] = {}
+
+    def close(self) -> None:
+        while self._channels:
+            self._channels.popitem()[1].connection.close()
+
+    def request(
+        self,
+        method: str,
+        url: Url,
+        headers: Mapping[str, str],
+        deadline: Deadline,
+        body: bytes | None = None,
+        follow: Callable[[Url], bool] = lambda _: True,
+    ) -> Response:
+        deadline.begin_step()
+        first = url.origin
+        for _ in range(_MAX_REDIRECTS + 1):
+            response = self._exchange(method, url, headers, body, deadline)
+            if not response.is_redirect:
+                return response
+            url = url.join(response.headers["Location"])
+            # A body holds a credential too, and means nothing without it.
+            if not follow(url) or (body is not None and url.origin != first):
+                return response
+            if url.origin != first:
+                headers = {name: value for name, value in headers.items() if name != "Authorization"}
+        raise bad_response(f"{first.host} redirected more than {_MAX_REDIRECTS} times")
+
+    def _exchange(
+        self, method: str, url: Url, headers: Mapping[str, str], body: bytes | None, deadline: Deadline
+    ) -> Response:
+        try:
+            if kept := self._channels.pop(url.origin, None):
+                # The server may have closed a connection that lay idle.
+                with suppress(ConnectionError, ssl.SSLEOFError):
+                    return self._send(kept, method, url, headers, body, deadline)
+            return self._send(self._network.open(url.origin, deadline), method, url, headers, body, deadline)
+        except (OSError, http.client.HTTPException, ValueError, zlib.error, TooLarge) as error:
+            raise _explain(error, url.origin.host) from None
+
+    def _send(
+        self,
+        channel: Channel,
+        method: str,
+        url: Url,
+        headers: Mapping[str, str],
+        body: bytes | None,
+        deadline: Deadline,
+    ) -> Response:
+        channel.connection.deadline = deadline
+        headers = {"Host": url.origin.host, "User-Agent": "compatgate", **channel.headers, **headers}
+        reusable = False
+        try:
+            with channel.connection.request(method, channel.prefix + url.target, headers, body) as raw:
+                # Another status says it all. Its body is read only if that is a cheap way to keep the line.
+                wanted = raw.status == 200 or (raw.length is not None and raw.length <= 16 << 10)
+                content = read_body(raw, MAX_BODY) if wanted else b""
+                reusable = wanted and not raw.will_close
+                return Response(url, raw.status, raw.headers, content if raw.status == 200 else b"")
+        finally:
+            if reusable:
+                self._channels[url.origin] = channel
+            else:
+                channel.connection.close()
+
+
+def _explain(error: Exception, host: str) -> RegistryError:
+    """Exceptions' own messages may quote the response, so only those of OpenSSL and the OS are used."""
+    match error:
+        case TimeoutError():
+            return timed_out(host)
+        case TooLarge():
+            return bad_response(f"{host} sent a response larger than {MAX_BODY >> 20} MiB")
+        case ssl.SSLCertVerificationError():
+            why = plain(error.verify_message.rstrip("."), 120)
+            return RegistryError(FailureCause.TLS, f"the TLS certificate of {host} is not trusted: {why}")
+        case ssl.SSLError():
+            return RegistryError(FailureCause.TLS, f"TLS with {host} failed")
+        case socket.gaierror():
+            return RegistryError(FailureCause.UNREACHABLE, f"cannot resolve the name of {host}")
+        case ConnectionResetError() | BrokenPipeError() | http.client.IncompleteRead():
+            return RegistryError(FailureCause.UNREACHABLE, f"{host} closed the connection early")
+        case OSError(errno=int(code)):
+            return RegistryError(
+                FailureCause.UNREACHABLE, f"cannot reach {host}: {os.strerror(code).lower()}"
+            )
+    return bad_response(f"{host} sent a response that is not valid HTTP")

@@ -1,0 +1,1 @@
+"""The OCI distribution API: reading images and artifacts, and pushing artifacts."""

@@ -1,0 +1,124 @@
+"""The few fields of OCI manifests and indexes that a look-up reads, from documents that may hold anything."""
+
+import hashlib
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Final
+
+from compatgate.image.reference import DIGEST
+
+ARTIFACT_TYPE: Final = "application/vnd.nfd.image-compatibility.v1alpha1"
+SPEC_TYPE: Final = "application/vnd.nfd.image-compatibility.spec.v1alpha1+yaml"
+INDEX_TYPES: Final = (
+    "application/vnd.oci.image.index.v1+json",
+    "application/vnd.docker.distribution.manifest.list.v2+json",
+)
+MANIFEST_TYPES: Final = (
+    "application/vnd.oci.image.manifest.v1+json",
+    "application/vnd.docker.distribution.manifest.v2+json",
+)
+UNDATED: Final = -math.inf
+
+# What tools and registries put in a descriptor when they do not copy the manifest's artifactType.
+_GENERIC_TYPES = frozenset(
+    {
+        "",
+        "application/json",
+        "application/octet-stream",
+        "application/vnd.docker.container.image.v1+json",
+        "application/vnd.oci.empty.v1+json",
+        "application/vnd.oci.image.config.v1+json",
+        "application/vnd.oci.scratch.v1+json",
+        "application/vnd.unknown.artifact.v1",
+        "application/vnd.unknown.config.v1+json",
+        *MANIFEST_TYPES,
+    }
+)
+_OTHERS_ANNOTATIONS = ("dev.sigstore.", "dev.cosignproject.", "in-toto.io/", "io.cncf.notary.")
+
+
+@dataclass(frozen=True, slots=True)
+class Descriptor:
+    digest: str
+    """Valid, or empty."""
+    media_type: str
+    artifact_type: str
+    size: int
+    annotations: Mapping[str, Any]
+    platform: str
+    """`os/architecture`, or empty."""
+    variant: str
+
+    @classmethod
+    def of(cls, raw: object) -> "Descriptor":
+        raw = raw if isinstance(raw, dict) else {}
+        digest, size, platform = _text(raw, "digest"), raw.get("size"), section(raw, "platform")
+        return cls(
+            digest if DIGEST.fullmatch(digest) else "",
+            _text(raw, "mediaType"),
+            _text(raw, "artifactType"),
+            size if isinstance(size, int) else 0,
+            section(raw, "annotations"),
+            platform_of(platform),
+            _text(platform, "variant"),
+        )
+
+    @property
+    def may_be_ours(self) -> bool:
+        return self.artifact_type == ARTIFACT_TYPE or (
+            self.artifact_type in _GENERIC_TYPES
+            and not any(key.startswith(_OTHERS_ANNOTATIONS) for key in self.annotations)
+        )
+
+    @property
+    def is_attestation(self) -> bool:
+        return self.platform == "unknown/unknown" or "vnd.docker.reference.type" in self.annotations
+
+
+def section(document: Mapping[str, Any], key: str) -> Mapping[str, Any]:
+    return value if isinstance(value := document.get(key), dict) else {}
+
+
+def _text(document: Mapping[str, Any], key: str) -> str:
+    return value if isinstance(value := document.get(key), str) else ""
+
+
+def descriptors(document: Mapping[str, Any], key: str) -> list[Descriptor]:
+    return [Descriptor.of(raw) for raw in value] if isinstance(value := document.get(key), list) else []
+
+
+def is_index(document: Mapping[str, Any]) -> bool:
+    # Go writes an empty list as null, or leaves it out.
+    if document.get("manifests") is None:
+        return "manifests" in document or document.get("mediaType") in INDEX_TYPES
+    return isinstance(document["manifests"], list)
+
+
+def is_manifest(document: Mapping[str, Any]) -> bool:
+    return not is_index(document) and any(key in document for key in ("config", "layers", "fsLayers"))
+
+
+def is_ours(manifest: Mapping[str, Any]) -> bool:
+    return (manifest.get("artifactType") or section(manifest, "config").get("mediaType")) == ARTIFACT_TYPE
+
+
+def platform_of(document: Mapping[str, Any]) -> str:
+    """As the kubelet reports it. Runtimes accept these other spellings."""
+    system, architecture = _text(document, "os").lower(), _text(document, "architecture").lower()
+    architecture = {"x86_64": "amd64", "x86-64": "amd64", "aarch64": "arm64"}.get(architecture, architecture)
+    return f"{system[:32]}/{architecture[:32]}" if system and architecture else ""
+
+
+def created(annotations: Mapping[str, Any]) -> float:
+    try:
+        moment = datetime.fromisoformat(_text(annotations, "org.opencontainers.image.created").upper())
+    except ValueError:
+        return UNDATED
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def digest_of(content: bytes, like: str = "sha256:") -> str:
+    algorithm = like.partition(":")[0]
+    return f"{algorithm}:{hashlib.new(algorithm, content).hexdigest()}"
