@@ -34,6 +34,17 @@ class State(StrEnum):
     UNVERIFIED = "unverified"
 
 
+class Source(StrEnum):
+    """Where a requirement comes from."""
+
+    ARTIFACT = "Artifact"
+    POLICY = "Policy"
+    PLATFORM = "Platform"
+    CATALOG = "Catalog"
+    CUDA = "CUDA"
+    BINARIES = "Binaries"
+
+
 class EventReason(StrEnum):
     COMPATIBLE_NODES_FOUND = "CompatibleNodesFound"
     NO_COMPATIBLE_NODES = "NoCompatibleNodes"
