@@ -1,4 +1,4 @@
-# Generated from chart/ by `python -m deploy.generate`.
+# Generated from chart/ by `python -m tools.generate`.
 ---
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass

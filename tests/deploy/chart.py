@@ -4,8 +4,8 @@ import json
 
 import yaml
 
-from deploy.generate import CHART
 from sandbox.processes import run
+from tools.generate import CHART
 
 
 def render(binaries, values=None, namespace="compatgate-system", *flags):

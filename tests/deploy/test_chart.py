@@ -10,9 +10,9 @@ from compatgate import names
 from compatgate.config.load import parse_config
 from compatgate.config.model import Configuration
 from compatgate.installation import CONTROLLER, WEBHOOK, service_name
-from deploy.generate import CHART, generated
 from sandbox.errors import SandboxError
 from tests.deploy.chart import EVERYTHING, container, render
+from tools.generate import CHART, generated
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +22,7 @@ def defaults(binaries):
 
 def test_the_generated_files_are_up_to_date(binaries):
     stale = [path.name for path, content in generated(binaries / "helm") if path.read_text() != content]
-    assert not stale, "run .venv/bin/python -m deploy.generate"
+    assert not stale, "run .venv/bin/python -m tools.generate"
 
 
 def test_the_chart_has_the_packages_version():

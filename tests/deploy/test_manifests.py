@@ -8,12 +8,12 @@ from compatgate.kube.client import Client
 from compatgate.kube.errors import Forbidden
 from compatgate.kube.resources import NODES, PODS, Resource
 from compatgate.names import DEFAULT_NAMESPACE, NODE_LABEL_PREFIX
-from deploy.generate import CHART
 from sandbox.control_plane import ControlPlane
 from sandbox.objects import node
 from sandbox.processes import Supervisor
 from sandbox.waiting import wait_for
 from tests.deploy.chart import EVERYTHING, kubeconfig_of, render
+from tools.generate import CHART
 
 POLICIES = Resource("admissionregistration.k8s.io/v1", "validatingadmissionpolicies")
 ZONE = "topology.kubernetes.io/zone"

@@ -11,10 +11,10 @@ from prometheus_client.parser import text_string_to_metric_families
 from compatgate.cli.main import run
 from compatgate.kube.errors import ApiError
 from compatgate.names import EventReason
-from deploy.generate import CHART
 from sandbox.objects import features, needs
 from sandbox.waiting import wait_for
 from tests.deploy.chart import kubeconfig_of
+from tools.generate import CHART
 
 OPERATIONS = Path(__file__).parents[2] / "docs" / "operations.md"
 

@@ -1,4 +1,4 @@
-"""`python -m deploy.generate` rewrites the files that follow from the chart and the configuration."""
+"""`python -m tools.generate` rewrites the files that follow from the chart and the configuration."""
 
 import json
 from collections.abc import Iterator
@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Final
 
 from compatgate.names import DEFAULT_NAMESPACE
-from deploy.dashboard import dashboard
-from deploy.schema import values_schema
 from sandbox.binaries import ensure_binaries
 from sandbox.processes import run
+from tools.dashboard import dashboard
+from tools.values_schema import values_schema
 
-CHART: Final = Path(__file__).with_name("chart")
+CHART: Final = Path(__file__).parents[1] / "deploy" / "chart"
 
 
 def generated(helm: Path) -> Iterator[tuple[Path, str]]:
@@ -21,7 +21,7 @@ def generated(helm: Path) -> Iterator[tuple[Path, str]]:
     # Without the hooks, which kubectl would run at once.
     rendered = run([helm, "template", "compatgate", CHART, "--namespace", DEFAULT_NAMESPACE, "--no-hooks"])
     lines = [line for line in rendered.splitlines() if line.strip() and not line.startswith("# Source:")]
-    header = "# Generated from chart/ by `python -m deploy.generate`."
+    header = "# Generated from chart/ by `python -m tools.generate`."
     yield CHART.with_name("manifests.yaml"), "\n".join([header, *lines, ""])
 
 

@@ -1,1 +1,0 @@
-"""The Helm chart, and what is generated from it."""
