@@ -7,7 +7,6 @@ from pathlib import Path
 
 from kubernetes import config
 from kubernetes.client import Configuration
-from kubernetes.client.rest import should_bypass_proxies
 
 from compatgate.kube.errors import BadKubeconfig
 from compatgate.kube.transport import Transport
@@ -30,7 +29,7 @@ class Connection:
 
     def reload(self) -> None:
         """Read the credentials again, for when they have been rotated."""
-        settings = Configuration()
+        settings = Configuration(proxy="")  # The transport reads the environment's.
         try:
             if self._in_cluster:
                 config.load_incluster_config(settings)
@@ -42,9 +41,8 @@ class Connection:
             # The loaders let anything through, and a YAML error would quote a line that may hold a token.
             raise BadKubeconfig(f"cannot use {self._source}: not a readable kubeconfig") from error
         host = settings.host.rstrip("/")
-        proxy = None if should_bypass_proxies(host, settings.no_proxy or "") else settings.proxy
         try:
-            self.transport = Transport(host, _tls(settings), settings.tls_server_name, proxy)
+            self.transport = Transport(host, _tls(settings), settings.tls_server_name, settings.proxy)
         except (OSError, ValueError) as error:
             raise BadKubeconfig(f"cannot use {self._source}: {error}") from None
         self._settings = settings

@@ -3,8 +3,6 @@
 Requests are most of what the controller does for a pod, and one through urllib3 costs four times the CPU.
 """
 
-import base64
-import http.client
 import select
 import socket
 import ssl
@@ -13,9 +11,11 @@ from collections import deque
 from collections.abc import Generator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 import httptools
+
+from compatgate.kube.proxy import Proxy, proxy_for
 
 _CONNECT_SECONDS = 5.0
 _IDLE_SECONDS = 60.0
@@ -48,15 +48,14 @@ class Transport:
 
     def __init__(self, url: str, tls: ssl.SSLContext, server_name: str | None, proxy: str | None) -> None:
         self._url = urlsplit(url)
-        self._proxy = urlsplit(proxy if "://" in proxy else f"http://{proxy}") if proxy else None
         if self._url.scheme not in ("http", "https") or not self._url.hostname:
             raise ValueError("the server must be an http:// or https:// URL")
-        if self._proxy and self._proxy.scheme != "http":
-            raise ValueError("only an http:// proxy is supported")
         self._host, self._port = (
             self._url.hostname,
             self._url.port or (443 if self._url.scheme == "https" else 80),
         )
+        proxy = proxy or proxy_for(self._url.scheme, self._host, self._port)
+        self._proxy = Proxy(proxy) if proxy else None
         self._tls = tls if self._url.scheme == "https" else None
         self._server_name = server_name or self._host
         self._idle: deque[tuple[socket.socket, float]] = deque()
@@ -120,18 +119,11 @@ class Transport:
         return None
 
     def _dial(self, timeout: float) -> socket.socket:
-        if proxy := self._proxy:
-            dialler = http.client.HTTPConnection(proxy.hostname or "", proxy.port or 80, timeout)
-            login = base64.b64encode(unquote(f"{proxy.username}:{proxy.password or ''}").encode()).decode()
-            headers = {"Proxy-Authorization": f"Basic {login}"} if proxy.username else {}
-            dialler.set_tunnel(self._host, self._port, headers)
+        if self._proxy:
+            connection = self._proxy.tunnel(self._host, self._port, timeout)
         else:
-            dialler = http.client.HTTPConnection(self._host, self._port, timeout)
-        try:
-            dialler.connect()
-        except http.client.HTTPException:
-            raise OSError("the proxy's answer is not HTTP") from None
-        connection: socket.socket = dialler.sock
+            connection = socket.create_connection((self._host, self._port), timeout)
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return (
             self._tls.wrap_socket(connection, server_hostname=self._server_name) if self._tls else connection
         )

@@ -1,14 +1,16 @@
 """One whole look-up: each mirror and then the registry, with each credential in turn."""
 
 import math
+import threading
 import time
-from collections.abc import Iterable
-from contextlib import closing
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain
+from typing import TypeVar
+from weakref import WeakValueDictionary
 
 from compatgate.config.registries import Registries, canonical_host
-from compatgate.image.answers import Absent, Answer, FailureCause, Found, Unknown, weight_of
+from compatgate.image.answers import Absent, Answer, FailureCause, Found, Unknown
 from compatgate.image.reference import DOCKER_HUB, BadReference, Reference, parse_reference
 from compatgate.registry.credentials.cluster import Candidates, Skipped
 from compatgate.registry.credentials.keyring import ANONYMOUS, Credential
@@ -17,16 +19,18 @@ from compatgate.registry.http.deadline import Deadline
 from compatgate.registry.http.network import Network
 from compatgate.registry.http.reach import Url
 from compatgate.registry.http.session import Session
-from compatgate.registry.memo import BoundedCache, Turns
+from compatgate.registry.memo import BoundedCache
 from compatgate.registry.oci.discovery import discover
 from compatgate.registry.oci.repository import Access, Repository, Stores
 from compatgate.spec.model import Spec
 from compatgate.text import plain
 
+T = TypeVar("T")
+
 _REFUSALS = (FailureCause.DENIED, FailureCause.NOT_FOUND)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Attempt:
     """What one registry said to one credential."""
 
@@ -38,27 +42,28 @@ class Attempt:
     """The manifests that it led to. One that an earlier attempt did not need means that referrers changed."""
     refused_at: float = -math.inf
     """When this credential was last refused this image, in whichever namespace's look-up."""
-    registry: str = ""
-    source: str = ""
 
 
 @dataclass(frozen=True, slots=True)
 class LookupOutcome:
     answer: Answer
-    attempts: tuple[Attempt, ...]
-    """In order. If the look-up succeeded, the last is the one that did."""
+    attempts: Mapping[tuple[str, str], Attempt]
+    """By registry and source of the credential, in order. If the look-up succeeded, the last one did."""
 
-    def leaves_standing(self, earlier: Attempt) -> bool:
+    @property
+    def last(self) -> Attempt:
+        return [*self.attempts.values()][-1]
+
+    def leaves_standing(self, earlier: "LookupOutcome") -> bool:
         """Whether this failure is only an outage where `earlier` came from, and says nothing against it."""
-        down = False
-        for attempt in self.attempts:
-            if attempt.digest not in (None, earlier.digest) or not attempt.sought <= earlier.sought:
+        (*_, (its_registry, its_source)), known, down = earlier.attempts, earlier.last, False
+        for (registry, source), attempt in self.attempts.items():
+            if attempt.digest not in (None, known.digest) or not attempt.sought <= known.sought:
                 return False
-            if attempt.registry == earlier.registry and isinstance(attempt.answer, Unknown):
-                refused = attempt.answer.cause in _REFUSALS or attempt.refused_at >= earlier.at
-                if refused and attempt.source == earlier.source:
+            if registry == its_registry and isinstance(attempt.answer, Unknown):
+                if source == its_source and attempt.refused_at >= known.at:
                     return False
-                down = attempt.answer.cause in OUTAGES
+                down = down or attempt.answer.cause in OUTAGES
         return down
 
 
@@ -80,84 +85,119 @@ def screen(image: str, settings: Registries) -> Reference | Absent | Unknown:
 
 
 class Resolver:
-    """Thread-safe and blocking."""
+    """Thread-safe and blocking. It keeps connections, tokens and content, but no answers."""
 
     def __init__(self, settings: Registries) -> None:
         self._settings = settings
-        self._network = Network(settings)
+        self._session = Session(Network(settings))
         self._stores = Stores()
         self._specs: BoundedCache[Spec | str] = BoundedCache(64 << 20)
-        self._attempts: BoundedCache[Attempt] = BoundedCache(settings.cache.max_entries)
         self._paused: BoundedCache[Unknown] = BoundedCache(settings.cache.max_entries)
         self._refusals: BoundedCache[float] = BoundedCache(settings.cache.max_entries)
-        self._turns = Turns()
+        self._held: WeakValueDictionary[object, Attempt] = WeakValueDictionary()
+        self._turns: WeakValueDictionary[object, threading.Lock] = WeakValueDictionary()
+
+    def close(self) -> None:
+        self._session.close()
 
     def look_up(self, reference: Reference, candidates: Candidates, deadline: Deadline) -> LookupOutcome:
+        attempts: dict[tuple[str, str], Attempt] = {}
+
+        def ask(place: Reference, access: Access, share: Deadline) -> Answer:
+            attempt = self._shared_attempt(access, place.target, share)
+            attempts[place.registry, access.credential.source] = attempt
+            return attempt.answer
+
+        return LookupOutcome(self._first(self._places(reference), candidates, ask, deadline), attempts)
+
+    def write(
+        self,
+        reference: Reference,
+        candidates: Candidates,
+        work: Callable[[Repository], T],
+        deadline: Deadline,
+    ) -> T | Unknown:
+        """Runs `work` on the registry itself, with each credential until it raises no `RegistryError`."""
+
+        def ask(_: Reference, access: Access, share: Deadline) -> T:
+            return work(Repository(access, self._session, self._stores, share))
+
+        return self._first([reference], candidates, ask, deadline)
+
+    def _places(self, reference: Reference) -> list[Reference]:
         entry = self._settings.for_host(reference.registry)
-        places = [*(_at_mirror(reference, mirror) for mirror in (entry.mirrors if entry else ())), reference]
-        attempts: list[Attempt] = []
+        return [*(_at_mirror(reference, mirror) for mirror in (entry.mirrors if entry else ())), reference]
+
+    def _first(
+        self,
+        places: list[Reference],
+        candidates: Candidates,
+        ask: Callable[[Reference, Access, Deadline], T | Unknown],
+        deadline: Deadline,
+    ) -> T | Unknown:
         failures: list[Unknown] = []
-        with closing(Session(self._network)) as session:
-            for number, place in enumerate(places):
-                share = deadline.share(len(places) - number)
-                outcome = self._ask(place, candidates(place.name, share), session, share)
-                attempts += outcome.attempts
-                if not isinstance(outcome.answer, Unknown):
-                    return LookupOutcome(outcome.answer, tuple(attempts))
-                failures.append(outcome.answer)
+        for number, place in enumerate(places):
+            share = deadline.share(len(places) - number)
+            if not isinstance(answer := self._at(place, candidates(place.name, share), ask, share), Unknown):
+                return answer
+            failures.append(answer)
         *mirrors, last = failures
         detail = "; ".join([last.detail, *(f"mirror: {failure.detail}" for failure in mirrors)])
-        return LookupOutcome(replace(last, detail=plain(detail, 600)), tuple(attempts))
+        return replace(last, detail=plain(detail, 600))
 
-    def _ask(
+    def _at(
         self,
         place: Reference,
         candidates: Iterable[Credential | Skipped],
-        session: Session,
+        ask: Callable[[Reference, Access, Deadline], T | Unknown],
         deadline: Deadline,
-    ) -> LookupOutcome:
-        tried: dict[Credential, Attempt] = {}
+    ) -> T | Unknown:
+        failures: dict[Credential, Unknown] = {}
         skipped: list[Skipped] = []
-        failures: list[Unknown] = []
         for candidate in chain(candidates, [ANONYMOUS]):
             if isinstance(candidate, Skipped):
                 skipped.append(candidate)
-            elif candidate not in tried:
-                attempt = self._shared_attempt(place, candidate, session, deadline)
-                tried[candidate] = replace(attempt, registry=place.registry, source=candidate.source)
-                if not isinstance(attempt.answer, Unknown):
-                    return LookupOutcome(attempt.answer, tuple(tried.values()))
-                failures.append(attempt.answer)
+            elif candidate not in failures:
+                try:
+                    answer = ask(place, self._access(place, candidate), deadline)
+                except RegistryError as failure:
+                    answer = failure.answer
+                if not isinstance(answer, Unknown):
+                    return answer
+                failures[candidate] = answer
                 # Some registries answer 404 to hide what a credential may not see.
-                if attempt.answer.cause not in _REFUSALS:
+                if answer.cause not in _REFUSALS:
                     break
-        return LookupOutcome(_summary(failures, [c.source for c in tried], skipped), tuple(tried.values()))
+        return _summary(list(failures.values()), [each.source for each in failures], skipped)
 
-    def _shared_attempt(
-        self, place: Reference, credential: Credential, session: Session, deadline: Deadline
-    ) -> Attempt:
-        """Namespaces that hold the same credential, and other spellings of the image, share one attempt."""
+    def _access(self, place: Reference, credential: Credential) -> Access:
         entry = self._settings.for_host(place.registry)
         host = "registry-1.docker.io" if place.registry == DOCKER_HUB else place.registry
         try:
             origin = Url.parse(f"{'http' if entry and entry.plain_http else 'https'}://{host}").origin
         except ValueError:
-            return Attempt(
-                RegistryError(FailureCause.BAD_REFERENCE, f"{host} is not a valid host").answer,
-                time.monotonic(),
-            )
-        access, asked = Access(origin, place.repository, credential), time.monotonic()
-        key, recent = (access, place.target), self._settings.cache.ttl / 2
+            raise RegistryError(FailureCause.BAD_REFERENCE, f"{host} is not a valid host") from None
+        return Access(origin, place.repository, credential)
+
+    def _shared_attempt(self, access: Access, target: str, deadline: Deadline) -> Attempt:
+        """Namespaces with the same credential, and other spellings, share an attempt while one holds it."""
+        key, asked = (access, target), time.monotonic()
+        turn = self._turns.setdefault(key, threading.Lock())
         try:
-            with self._turns.take(key, deadline):
-                known = self._attempts.get(key)
-                if known and (known.at >= asked or isinstance(known.answer, Found | Absent)):
-                    return known
-                attempt = self._attempt(access, place.target, session, deadline)
-                self._attempts.put(key, attempt, recent, weight_of(attempt.answer))
-                return attempt
+            with deadline.step() as step:
+                if not turn.acquire(timeout=step.left):
+                    raise TimeoutError
         except TimeoutError:
-            return self._unasked(timed_out(origin.host).answer, access, place.target)
+            return self._unasked(timed_out(access.origin.host).answer, access, target)
+        try:
+            known = self._held.get(key)
+            if known and isinstance(known.answer, Found | Absent):
+                asked -= self._settings.cache.ttl / 2
+            if not known or known.at < asked:
+                known = self._held[key] = self._attempt(access, target, deadline)
+            return known
+        finally:
+            turn.release()
 
     def _unasked(self, why: Unknown, access: Access, target: str) -> Attempt:
         return Attempt(why, time.monotonic(), refused_at=self._refused_at(access, target))
@@ -165,10 +205,10 @@ class Resolver:
     def _refused_at(self, access: Access, target: str) -> float:
         return self._refusals.get((access, target)) or -math.inf
 
-    def _attempt(self, access: Access, target: str, session: Session, deadline: Deadline) -> Attempt:
+    def _attempt(self, access: Access, target: str, deadline: Deadline) -> Attempt:
         if paused := self._paused.get(access):
             return self._unasked(paused, access, target)
-        repository = Repository(access, session, self._stores, deadline)
+        repository = Repository(access, self._session, self._stores, deadline)
         answer: Answer
         digest = None
         try:

@@ -10,11 +10,12 @@ from datetime import datetime
 import pytest
 import yaml
 
-from compatgate.cli.attachment import date_after
+from compatgate.registry.oci.attachment import date_after
 from compatgate.registry.oci.manifests import ARTIFACT_TYPE, INDEX_TYPES, SPEC_TYPE
 from sandbox.objects import compatibility, features, needs, spec
 from sandbox.registry_front import Reply, error
 from tests.cli.running import cli
+from tests.registry.content import Repo
 
 AVX2, AVX512 = needs("AVX2"), needs("AVX512F")
 
@@ -123,6 +124,13 @@ def test_attaching_the_same_spec_again_writes_nothing(crane, new_front):
     proxy.requests.clear()
     assert attach(image, AVX2).data == first | {"changed": False}
     assert not proxy.seen("PUT|POST")
+
+
+def test_the_same_spec_is_pushed_if_the_listed_one_is_another_images(crane):
+    repo = Repo(crane.address)
+    repo.attach(repo.image(), AVX2, subject=repo.image(tag="other"))
+    assert attach(repo.at(crane), AVX2).data["changed"]
+    assert in_force(repo.at(crane)) == {"*": AVX2}
 
 
 def test_a_spec_with_an_error_never_reaches_the_registry(crane, new_front):

@@ -4,9 +4,10 @@ import threading
 
 import pytest
 
+from compatgate.cli.inputs import registries
+from compatgate.cli.options import RegistryFlags
 from compatgate.config.load import ConfigError
 from compatgate.image.answers import FailureCause, Found
-from compatgate.registry.local import look_up
 from sandbox.registry_front import BODY_MARK, Reply, error
 from tests.registry.client import OURS, failed, settings, specs
 from tests.registry.content import AVX, Repo, encoded, pull_secret
@@ -292,12 +293,27 @@ def test_a_bad_provider_set_up_stops_start_up(provider, new_client, tmp_path):
         new_client(credentials={"providers": providers})
 
 
-def test_a_local_look_up_uses_the_docker_config_which_the_servers_ignore(repo, private, client, tmp_path):
-    assert "docker login" in look_up(repo.at(private), settings()).remedy
-    (tmp_path / "config.json").write_text("{")
-    assert "config.json (malformed" in failed(look_up(repo.at(private), settings()), FailureCause.DENIED)
+def look_up(image, installed=None, plain_http=False):
+    return registries.look_up(image, RegistryFlags(plain_http=plain_http, ca_file=None), installed)
+
+
+def test_the_installed_plain_http_is_honoured_but_carries_no_login(
+    repo, front, private, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(registries, "_is_loopback", lambda _: False)
     (tmp_path / "config.json").write_text(json.dumps({"auths": {private.address: {"auth": encoded(LOGIN)}}}))
-    assert specs(look_up(repo.at(private), settings())) == {"*": AVX}
+    assert specs(look_up(repo.at(front), settings())) == {"*": AVX}
+    assert "--plain-http" in failed(look_up(repo.at(private), settings()), FailureCause.DENIED)
+    assert not any("Authorization" in request.headers for request in private.requests)
+    assert specs(look_up(repo.at(private), settings(), plain_http=True)) == {"*": AVX}
+
+
+def test_a_local_look_up_uses_the_docker_config_which_the_servers_ignore(repo, private, client, tmp_path):
+    assert "docker login" in look_up(repo.at(private)).remedy
+    (tmp_path / "config.json").write_text("{")
+    assert "config.json (malformed" in failed(look_up(repo.at(private)), FailureCause.DENIED)
+    (tmp_path / "config.json").write_text(json.dumps({"auths": {private.address: {"auth": encoded(LOGIN)}}}))
+    assert specs(look_up(repo.at(private))) == {"*": AVX}
     failed(client.ask(repo.at(private)), FailureCause.DENIED)
 
 
@@ -309,5 +325,5 @@ def test_a_local_look_up_asks_a_credential_helper(repo, private, tmp_path, monke
         {"credsStore": "vault"} if store else {"credsStore": "x", "credHelpers": {private.address: "vault"}}
     )
     (tmp_path / "config.json").write_text(json.dumps(config))
-    assert specs(look_up(repo.at(private), settings())) == {"*": AVX}
+    assert specs(look_up(repo.at(private))) == {"*": AVX}
     assert log.read_text().split()[:2] == [private.address, "get"]

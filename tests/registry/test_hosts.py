@@ -12,7 +12,6 @@ from compatgate.config.load import ConfigError
 from compatgate.image.answers import Absent, FailureCause
 from compatgate.registry.http import network
 from compatgate.registry.http.reach import Url
-from compatgate.registry.http.wire import RegistryConnection
 from compatgate.registry.oci.repository import is_not_github
 from sandbox.registry_front import Reply, error
 from tests.registry.client import LOOPBACK, failed, specs
@@ -154,7 +153,7 @@ def proxy(secure, monkeypatch):
 def proxy_everything(monkeypatch):
     """Loopback is never proxied, and tests have nothing else, so the choice is made as for another name."""
     choose = network.proxy_for
-    monkeypatch.setattr(network, "proxy_for", lambda origin, env: choose(replace(origin, name="a.test"), env))
+    monkeypatch.setattr(network, "proxy_for", lambda scheme, _, port: choose(scheme, "a.test", port))
 
 
 def test_https_goes_through_the_proxy_with_its_login(repo, secure, proxy, new_client, monkeypatch):
@@ -162,7 +161,7 @@ def test_https_goes_through_the_proxy_with_its_login(repo, secure, proxy, new_cl
     hosts = [{"host": secure.address, "caFile": str(secure.ca)}]
     monkeypatch.setenv("HTTPS_PROXY", f"http://user:p%40ss@{address}")
     assert specs(new_client(hosts=hosts).ask(repo.at(secure))) == {"*": AVX}
-    assert heads[0].startswith(f"CONNECT {secure.address} HTTP/1.1")
+    assert heads[0].startswith(f"CONNECT {secure.address} HTTP/1.")
     assert not any("Proxy-Authorization" in request.headers for request in secure.requests)
 
     monkeypatch.setenv("HTTPS_PROXY", f"http://user:wrong@{address}")
@@ -187,8 +186,9 @@ def test_plain_http_applies_on_port_80_however_it_is_written(
 ):
     port = int(front.address.partition(":")[2])
     # A test cannot listen on port 80, so only the last step is bent.
+    connect = network._connect
     monkeypatch.setattr(
-        network, "Connection", lambda address, _, deadline: RegistryConnection(address, port, deadline)
+        network, "_connect", lambda addresses, _, deadline: connect(addresses, port, deadline)
     )
     repo.image(AVX)
     client = new_client(hosts=[{"host": f"127.0.0.1{listed}", "plainHTTP": True}])

@@ -1,9 +1,11 @@
+import math
 import threading
 from functools import partial
 
 import pytest
 
 from compatgate.registry.cache.lanes import Job, Lanes
+from compatgate.registry.http.deadline import Stalled
 from sandbox.waiting import wait_for
 
 
@@ -19,12 +21,12 @@ class Jobs:
     def add(self, key, registry="a", slow=False, stalls=False):
         self.lanes.submit(Job(key, registry, slow, partial(self._run, key, stalls)))
 
-    def _run(self, key, stalls, on_stall):
+    def _run(self, key, stalls, patience):
         self.running.add(key)
         try:
             while not self.over.wait(0.01):
-                if stalls:
-                    on_stall()
+                if stalls and patience < math.inf:
+                    raise Stalled
             self.done.append(key)
         finally:
             self.running.discard(key)

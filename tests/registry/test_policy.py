@@ -4,7 +4,8 @@ import pytest
 
 from compatgate.config.load import ConfigError, parse_config
 from compatgate.config.registries import host_matches
-from compatgate.registry.http.reach import Url, forbidden_kind, is_listed, proxy_for
+from compatgate.kube.proxy import proxy_for
+from compatgate.registry.http.reach import Url, forbidden_kind, is_listed
 from tests.registry.client import settings
 
 
@@ -80,9 +81,11 @@ def test_host_patterns(pattern, host, matches):
         ("https://192.0.2.1", "10.0.0.0/8", True),
     ],
 )
-def test_no_proxy(url, no_proxy, proxied):
-    proxy = proxy_for(Url.parse(url).origin, {"HTTPS_PROXY": "proxy.test:3128", "no_proxy": no_proxy})
-    assert proxy == ("http://proxy.test:3128" if proxied else None)
+def test_no_proxy(url, no_proxy, proxied, monkeypatch):
+    monkeypatch.setenv("HTTPS_PROXY", "proxy.test:3128")
+    monkeypatch.setenv("no_proxy", no_proxy)
+    origin = Url.parse(url).origin
+    assert proxy_for(origin.scheme, origin.name, origin.port) == ("proxy.test:3128" if proxied else "")
 
 
 def test_a_url_loses_its_login_and_is_made_safe_for_a_request_line():

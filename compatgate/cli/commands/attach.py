@@ -23,8 +23,8 @@ def command(image: str, path: str, platform: str | None, registry: RegistryFlags
 
     It takes the place of any spec attached before. The image and its digest do not change.
     """
-    from compatgate.cli.attachment import attach
-    from compatgate.cli.inputs.registries import read_reference, settings_for
+    from compatgate.cli.inputs.registries import Finder, read_reference
+    from compatgate.registry.oci.attachment import CannotAttach, attach
 
     reference = read_reference(image)
     name, data = read_file(path, MAX_BYTES)
@@ -35,8 +35,13 @@ def command(image: str, path: str, platform: str | None, registry: RegistryFlags
         raise CommandError(f"{name} has errors, so nothing was attached")
 
     title = "spec.yaml" if path == "-" else plain(Path(path).name)
-    with progress(f"Attaching {name} to {image}"):
-        done = attach(reference, data, title, platform, settings_for(reference, registry))
+    with progress(f"Attaching {name} to {image}"), Finder(registry) as finder:
+        try:
+            done = finder.write(
+                reference, "attach to", lambda to: attach(to, reference, data, title, platform)
+            )
+        except CannotAttach as fault:
+            raise CommandError(*fault.args) from None
     _warn_if_overridden(image, done.artifact, platform, registry)
     if output:
         result = {"image": image, "platform": platform, "subject": done.subject, "artifact": done.artifact}

@@ -2,11 +2,12 @@
 
 import socket
 import ssl
-from collections.abc import Mapping
+import threading
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Final
+from typing import Final, Self, TypeVar
 
 from compatgate.cli.errors import CommandError
 from compatgate.cli.options import RegistryFlags
@@ -15,10 +16,18 @@ from compatgate.config.registries import Registries, RegistryHost, split_port
 from compatgate.image.answers import Absent, Answer, FailureCause, Found, Invalid, Unknown
 from compatgate.image.reference import BadReference, Reference, parse_reference
 from compatgate.matching.requirement import ANY_PLATFORM
-from compatgate.registry import local
+from compatgate.registry.credentials.cluster import Skipped
+from compatgate.registry.credentials.docker import docker_credentials
+from compatgate.registry.credentials.keyring import Credential
+from compatgate.registry.http.deadline import Deadline
+from compatgate.registry.oci.repository import Repository
+from compatgate.registry.resolver import Resolver, screen
 from compatgate.spec.model import Spec
 
+T = TypeVar("T")
+
 _TIMEOUT_SECONDS: Final = 30.0
+_WRITE_SECONDS: Final = 120.0
 _PROBE_SECONDS: Final = 2.0
 _ANY_HOST: Final = tuple(".".join("*" * labels) + ":*" for labels in range(1, 10))
 
@@ -30,33 +39,79 @@ def read_reference(image: str) -> Reference:
         raise CommandError(f"{image!r} is not a valid image reference: {error}") from None
 
 
-def settings_for(
-    reference: Reference, flags: RegistryFlags, installed: Registries | None = None
-) -> Registries:
-    """Of the installed settings, those that change the answer carry over.
+class Finder:
+    """Threads can share it, and with it connections and tokens.
 
-    Whom to trust with the user's credentials (plain HTTP, CAs) is for the user's own flags to say.
+    Of the installed settings, those that change the answer carry over. Whom to trust with the user's
+    credentials is for the user's own flags to say, so a host that only the cluster calls plain gets none.
     """
-    name, port = split_port(reference.registry)
-    loopback = _is_loopback(name)
-    plain_http = flags.plain_http or (loopback and not _speaks_tls(name, int(port or 443)))
-    shared = {"plain_http": plain_http, "ca_file": _checked(flags.ca_file)}
-    theirs = installed.for_host(reference.registry) if installed else None
-    kept = {"mirrors": theirs.mirrors, "ignore": theirs.ignore} if theirs else {}
-    # The token service and the blob store may be at other ports or, behind the same CA, on other hosts.
-    hosts = [
-        RegistryHost.model_construct(host=reference.registry).model_copy(update=shared | kept),
-        RegistryHost.model_construct(host=f"{name}:*").model_copy(update=shared),
-        *(
-            RegistryHost.model_construct(host=host, ca_file=flags.ca_file)
-            for host in _ANY_HOST
-            if flags.ca_file
-        ),
-    ]
-    allowed = installed.allowed if installed else ()
-    return Registries().model_copy(
-        update={"hosts": tuple(hosts), "allowed": allowed, "timeout": _TIMEOUT_SECONDS}
-    )
+
+    def __init__(self, flags: RegistryFlags, installed: Registries | None = None) -> None:
+        self._plain_http, self._ca_file = flags.plain_http, _checked(flags.ca_file)
+        self._installed = installed or Registries()
+        self._lock = threading.Lock()
+        self._resolvers: dict[str, Resolver] = {}
+        self._untrusted: set[str] = set()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for resolver in self._resolvers.values():
+            resolver.close()
+
+    def look_up(self, image: str) -> Answer:
+        if not isinstance(reference := screen(image, self._installed), Reference):
+            return reference
+        answer = (
+            self._resolver(reference).look_up(reference, self._credentials, Deadline(_TIMEOUT_SECONDS)).answer
+        )
+        return _for_the_user(answer, reference) if isinstance(answer, Unknown) else answer
+
+    def write(self, reference: Reference, verb: str, work: Callable[[Repository], T]) -> T:
+        """Tries each of the user's credentials until one may do `work`."""
+        done = self._resolver(reference).write(reference, self._credentials, work, Deadline(_WRITE_SECONDS))
+        if isinstance(done, Unknown):
+            raise CommandError(
+                f"cannot {verb} {reference}: {done.detail}", _for_the_user(done, reference).remedy
+            )
+        return done
+
+    def _credentials(self, name: str, deadline: Deadline) -> Iterator[Credential | Skipped]:
+        if name.partition("/")[0] in self._untrusted:
+            return iter([Skipped("your Docker login", "it goes over plain HTTP only with --plain-http")])
+        return docker_credentials(name, deadline)
+
+    def _resolver(self, reference: Reference) -> Resolver:
+        with self._lock:
+            if reference.registry not in self._resolvers:
+                self._resolvers[reference.registry] = Resolver(self._settings(reference.registry))
+            return self._resolvers[reference.registry]
+
+    def _settings(self, registry: str) -> Registries:
+        theirs = self._installed.for_host(registry)
+        mirrors = theirs.mirrors if theirs else ()
+        own = self._host(registry, self._plain_http)
+        # The token service and the blob store may be at other ports or, behind the same CA, on other hosts.
+        hosts = [
+            own.model_copy(update={"mirrors": mirrors}),
+            *(self._host(mirror.partition("/")[0], False) for mirror in mirrors),
+            own.model_copy(update={"host": f"{split_port(registry)[0]}:*"}),
+            *(
+                RegistryHost.model_construct(host=h, ca_file=self._ca_file)
+                for h in _ANY_HOST
+                if self._ca_file
+            ),
+        ]
+        return Registries().model_copy(update={"hosts": tuple(hosts)})
+
+    def _host(self, host: str, asked_plain: bool) -> RegistryHost:
+        name, port = split_port(host)
+        plain_http = asked_plain or (_is_loopback(name) and not _speaks_tls(name, int(port or 443)))
+        if not plain_http and (theirs := self._installed.for_host(host)) and theirs.plain_http:
+            self._untrusted.add(host)
+            plain_http = True
+        return RegistryHost.model_construct(host=host, plain_http=plain_http, ca_file=self._ca_file)
 
 
 def _is_loopback(name: str) -> bool:
@@ -90,13 +145,8 @@ def _checked(ca_file: str | None) -> str | None:
 
 
 def look_up(image: str, flags: RegistryFlags, installed: Registries | None = None) -> Answer:
-    try:
-        reference = parse_reference(image)
-    except BadReference:
-        return local.look_up(image, Registries())
-    with progress(f"Looking up {image}"):
-        answer = local.look_up(image, settings_for(reference, flags, installed))
-    return for_the_user(answer, reference) if isinstance(answer, Unknown) else answer
+    with progress(f"Looking up {image}"), Finder(flags, installed) as finder:
+        return finder.look_up(image)
 
 
 def certain(image: str, answer: Answer) -> Found | Absent:
@@ -110,7 +160,7 @@ def certain(image: str, answer: Answer) -> Found | Absent:
     return answer
 
 
-def for_the_user(failure: Unknown, reference: Reference) -> Unknown:
+def _for_the_user(failure: Unknown, reference: Reference) -> Unknown:
     """The servers' remedies speak of pods and of the operator's settings."""
     remedy = {
         FailureCause.DENIED: f"check the image's name, and log in with `docker login {reference.registry}`",

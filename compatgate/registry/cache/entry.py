@@ -6,7 +6,7 @@ from compatgate.config.registries import Registries
 from compatgate.image.answers import Absent, Answer, Found, Query, Unknown
 from compatgate.image.reference import Reference
 from compatgate.kube.backoff import backoff
-from compatgate.registry.resolver import Attempt, LookupOutcome
+from compatgate.registry.resolver import LookupOutcome
 
 _REFRESH_AT = 0.75
 _FIRST_RETRY_SECONDS = 1.0
@@ -33,7 +33,9 @@ class Entry:
     """Of the last try, even if an earlier answer is served in its place."""
     _answer: Answer | None = None
     _valid_until: float = 0.0
-    _known: Attempt | None = None
+    _known: LookupOutcome | None = None
+    _latest: LookupOutcome | None = None
+    """Held so that other namespaces can share its attempts."""
     _retries: int = 0
 
     def answer(self, now: float) -> Answer | None:
@@ -52,15 +54,15 @@ class Entry:
     def finish(self, outcome: LookupOutcome, now: float) -> bool:
         """Returns whether the answer to serve changed."""
         before, answer = self.answer(now), outcome.answer
-        self.busy, self.started = False, None
+        self.busy, self.started, self._latest = False, None, outcome
         if isinstance(answer, Unknown):
             if self._known and not outcome.leaves_standing(self._known):
                 self._known = None
             self._fail(answer, now)
         else:
-            self._known, self._answer, self.failure = outcome.attempts[-1], answer, None
+            self._known, self._answer, self.failure = outcome, answer, None
             ttl = self.settings.cache.ttl
-            self.due, self._valid_until = self._known.at + ttl * _REFRESH_AT, self._known.at + ttl
+            self.due, self._valid_until = outcome.last.at + ttl * _REFRESH_AT, outcome.last.at + ttl
             if isinstance(answer, Found | Absent):
                 self._retries = 0
             else:
@@ -82,8 +84,8 @@ class Entry:
         self.due = now + self._backoff()
         self._valid_until = self._capped(self.due + _SLACK_SECONDS)
 
-    def _stale_limit(self, known: Attempt) -> float:
-        return known.at + self.settings.cache.ttl + self.settings.cache.stale_for
+    def _stale_limit(self, known: LookupOutcome) -> float:
+        return known.last.at + self.settings.cache.ttl + self.settings.cache.stale_for
 
     def _capped(self, moment: float) -> float:
         return min(moment, self._stale_limit(self._known)) if self._known else moment

@@ -15,11 +15,11 @@ from compatgate.config.registries import Registries
 from compatgate.image.answers import Answer, FailureCause, Query, Unknown, weight_of
 from compatgate.image.reference import Reference
 from compatgate.registry.cache.entry import Entry
-from compatgate.registry.cache.lanes import Displaced, Job, Lanes
+from compatgate.registry.cache.lanes import Job, Lanes
 from compatgate.registry.cache.metrics import Metrics
 from compatgate.registry.credentials.cluster import ClusterCredentials, SecretGetter
 from compatgate.registry.failure import timed_out
-from compatgate.registry.http.deadline import Deadline
+from compatgate.registry.http.deadline import Deadline, Stalled
 from compatgate.registry.resolver import LookupOutcome, Resolver, screen
 
 __all__ = ["Lookups", "SecretGetter"]
@@ -84,7 +84,7 @@ class Lookups:
 
     def close(self) -> None:
         self._closed.set()
-        self._lanes.close()
+        self._resolver.close()
         with self._changed:
             self._changed.notify_all()
 
@@ -158,8 +158,10 @@ class Lookups:
             return entry.busy and entry.answer(now) is None
         return now >= entry.started + self._settings.timeout + _LATE_SECONDS
 
-    def _run(self, entry: Entry, started: float, on_stall: Callable[[], None]) -> None:
-        outcome = self._look_up(entry, Deadline(self._settings.timeout, on_stall))
+    def _run(self, entry: Entry, started: float, patience: float) -> None:
+        if self._closed.is_set():
+            return
+        outcome = self._look_up(entry, Deadline(self._settings.timeout, patience))
         now = time.monotonic()
         self._metrics.finished(outcome.answer, now - started)
         _log(entry, outcome.answer)
@@ -175,7 +177,7 @@ class Lookups:
             return self._resolver.look_up(
                 entry.reference, partial(self._credentials.candidates, entry.query), deadline
             )
-        except Displaced:
+        except Stalled:
             raise
         except Exception as error:
             # The message is left out, since it may quote a credential or a response.
@@ -183,7 +185,7 @@ class Lookups:
             log.error("look-up crashed", extra={"image": entry.query.image, "error": name, "stack": stack})
             detail = f"compatgate failed with {name}"
             return LookupOutcome(
-                Unknown(FailureCause.BAD_RESPONSE, detail, "report this, with compatgate's log"), ()
+                Unknown(FailureCause.BAD_RESPONSE, detail, "report this, with compatgate's log"), {}
             )
 
     def _notify(self, queries: list[Query]) -> None:

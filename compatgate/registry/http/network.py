@@ -1,22 +1,19 @@
 """Opens connections: DNS, the address policy, proxies and TLS."""
 
-import base64
-import os
 import socket
 import ssl
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 from compatgate.config.load import ConfigError
 from compatgate.config.registries import Registries, RegistryHost
 from compatgate.image.answers import FailureCause
+from compatgate.kube.proxy import Proxy, ProxyRefused, proxy_for
 from compatgate.registry.failure import RegistryError
 from compatgate.registry.http.deadline import Deadline
-from compatgate.registry.http.reach import Origin, Url, forbidden_kind, is_listed, proxy_for
-from compatgate.registry.http.wire import RegistryConnection
+from compatgate.registry.http.reach import Origin, forbidden_kind, is_listed
 from compatgate.registry.memo import Background, BoundedCache
 from compatgate.text import plain
 
@@ -25,7 +22,7 @@ _PROXY_REMEDY = "ask the operator to check HTTPS_PROXY, HTTP_PROXY and NO_PROXY"
 
 @dataclass(frozen=True, slots=True)
 class Channel:
-    connection: RegistryConnection
+    connection: socket.socket
     prefix: str = ""
     """What goes before each request's path: a proxy for plain HTTP needs the whole URL."""
     headers: dict[str, str] = field(default_factory=dict, repr=False)
@@ -36,7 +33,6 @@ class Network:
 
     def __init__(self, settings: Registries) -> None:
         self._settings = settings
-        self._environment = dict(os.environ)
         self._dns: Background[list[str]] = Background()
         self._contexts: BoundedCache[ssl.SSLContext] = BoundedCache(len(settings.hosts) + 1)
         for number, entry in enumerate(settings.hosts):
@@ -54,29 +50,25 @@ class Network:
                 f"plain HTTP to {origin.host} is not allowed",
                 "ask the operator to set plainHTTP for this host in registries.hosts",
             )
-        if proxy := proxy_for(origin, self._environment):
+        if proxy := proxy_for(origin.scheme, origin.name, origin.port):
             # The proxy resolves the name that counts, and ours may not resolve outside names at all.
             with suppress(OSError):
                 self._permitted(origin, deadline.share(10))
-            channel = self._through(proxy, origin, deadline)
+            channel = _through(proxy, origin, deadline)
         else:
             channel = Channel(_connect(self._permitted(origin, deadline), origin.port, deadline))
-        with ExitStack() as on_error:
-            on_error.callback(channel.connection.close)
-            if origin.scheme == "https":
-                channel.connection.start_tls(self._context(entry), origin.name.strip("[]"))
-            on_error.pop_all()
-        return channel
+        if origin.scheme == "http":
+            return channel
+        with channel.connection as bare:  # Wrapping detaches it, so this closes it only after an error.
+            bare.settimeout(deadline.timeout())
+            return Channel(self._context(entry).wrap_socket(bare, server_hostname=origin.name.strip("[]")))
 
-    def _resolve(self, origin: Origin, deadline: Deadline) -> list[str]:
-        def addresses() -> list[str]:
+    def _permitted(self, origin: Origin, deadline: Deadline) -> list[str]:
+        def resolve() -> list[str]:
             found = socket.getaddrinfo(origin.name.strip("[]"), None, type=socket.SOCK_STREAM)
             return list(dict.fromkeys(str(info[4][0]) for info in found))
 
-        return self._dns.call(origin.name, addresses, deadline)
-
-    def _permitted(self, origin: Origin, deadline: Deadline) -> list[str]:
-        addresses = self._resolve(origin, deadline)
+        addresses = self._dns.call(origin.name, resolve, deadline)
         listed = is_listed(origin.authority, self._settings)
         for address in addresses:
             if kind := forbidden_kind(address, listed):
@@ -85,37 +77,6 @@ class Network:
                     FailureCause.NOT_ALLOWED, detail, "" if kind == "loopback" else "use another registry"
                 )
         return addresses
-
-    def _through(self, proxy: str, origin: Origin, deadline: Deadline) -> Channel:
-        try:
-            via, parts = Url.parse(proxy).origin, urlsplit(proxy)
-        except ValueError:
-            raise RegistryError(
-                FailureCause.UNREACHABLE, "the proxy's URL is not valid", _PROXY_REMEDY
-            ) from None
-        if via.scheme != "http":
-            raise RegistryError(FailureCause.UNREACHABLE, "only http:// proxies are supported", _PROXY_REMEDY)
-        headers = {}
-        if parts.username:
-            login = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
-            headers["Proxy-Authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
-        try:
-            connection = _connect(self._resolve(via, deadline), via.port, deadline)
-        except OSError:
-            raise RegistryError(
-                FailureCause.UNREACHABLE, f"cannot reach the proxy {via.host}", _PROXY_REMEDY
-            ) from None
-        if origin.scheme == "http":
-            return Channel(connection, str(origin), headers)
-        with ExitStack() as on_error:
-            on_error.callback(connection.close)
-            authority = origin.authority
-            with connection.request("CONNECT", authority, {"Host": authority, **headers}) as response:
-                if response.status != 200:
-                    detail = f"the proxy would not connect to {origin.host} (HTTP {response.status})"
-                    raise RegistryError(FailureCause.UNREACHABLE, detail, _PROXY_REMEDY)
-            on_error.pop_all()
-        return Channel(connection)
 
     def _context(self, entry: RegistryHost | None) -> ssl.SSLContext:
         bundle, file = (entry.ca_bundle, entry.ca_file) if entry else (None, None)
@@ -136,12 +97,31 @@ class Network:
         return context
 
 
-def _connect(addresses: Sequence[str], port: int, deadline: Deadline) -> RegistryConnection:
+def _through(url: str, origin: Origin, deadline: Deadline) -> Channel:
+    try:
+        proxy = Proxy(url)
+        if origin.scheme == "http":
+            return Channel(_connect([proxy.name], proxy.port, deadline), str(origin), proxy.headers)
+        return Channel(proxy.tunnel(origin.name.strip("[]"), origin.port, deadline.timeout()))
+    except TimeoutError:
+        raise
+    except ValueError:
+        detail = "the proxy's URL is not a valid http:// URL"
+    except ProxyRefused as refusal:
+        detail = f"the proxy would not connect to {origin.host} ({refusal})"
+    except OSError:
+        detail = "cannot reach the proxy"
+    raise RegistryError(FailureCause.UNREACHABLE, detail, _PROXY_REMEDY)
+
+
+def _connect(addresses: Sequence[str], port: int, deadline: Deadline) -> socket.socket:
     """To the very addresses that were checked: resolving again could give others."""
-    *earlier, last = addresses[:6]
-    for address in earlier:
-        with suppress(OSError):
-            connection = RegistryConnection(address, port, deadline.share(4))
-            connection.deadline = deadline
-            return connection
-    return RegistryConnection(last, port, deadline)
+    first, *others = addresses[:6]
+    try:
+        connection = socket.create_connection((first, port), deadline.timeout() / (4 if others else 1))
+    except OSError:
+        if not others:
+            raise
+        return _connect(others, port, deadline)
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return connection

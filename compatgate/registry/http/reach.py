@@ -1,14 +1,12 @@
-"""Where a look-up may connect, and through which proxy. A pod's author chooses the host that we call."""
+"""Where a look-up may connect. A pod's author chooses the host that we call."""
 
-from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from urllib.parse import urljoin
 
 from urllib3.util import parse_url
 
-from compatgate.config.registries import Registries, host_matches, split_port
+from compatgate.config.registries import Registries, host_matches
 from compatgate.image.reference import is_host
 from compatgate.registry.failure import bad_response
 
@@ -86,28 +84,3 @@ def forbidden_kind(address: str, listed: bool) -> str | None:
     if ip.is_multicast or ip.is_unspecified or ip in _THIS_NETWORK:
         return "reserved"
     return "loopback" if ip.is_loopback and not listed else None
-
-
-def proxy_for(origin: Origin, environment: Mapping[str, str]) -> str | None:
-    """The proxy's URL. As in Go, and so in the rest of Kubernetes, loopback is never proxied."""
-
-    def variable(name: str) -> str:
-        return (environment.get(name.upper()) or environment.get(name) or "").strip()
-
-    if not (proxy := variable(f"{origin.scheme}_proxy")):
-        return None
-    exceptions = ("localhost", "127.0.0.0/8", "::1", *variable("no_proxy").lower().split(","))
-    if any(_covers(exception.strip(), origin) for exception in exceptions):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
-
-
-def _covers(exception: str, origin: Origin) -> bool:
-    if exception == "*":
-        return True
-    with suppress(ValueError):
-        return ip_address(origin.name.strip("[]")) in ip_network(exception, strict=False)
-    name, port = split_port(exception.removeprefix("*"))
-    if not name or port not in ("", str(origin.port)):
-        return False
-    return origin.name.endswith(name) if name.startswith(".") else f".{origin.name}".endswith(f".{name}")

@@ -1,9 +1,10 @@
-"""The HTTP requests of one look-up: redirects, size caps, and errors turned into failures."""
+"""HTTP requests: kept connections, redirects, size caps, and errors turned into failures."""
 
 import http.client
 import os
 import socket
 import ssl
+import threading
 import time
 import zlib
 from collections.abc import Callable, Mapping
@@ -20,11 +21,14 @@ from compatgate.registry.failure import RegistryError, bad_response, for_status,
 from compatgate.registry.http.deadline import Deadline
 from compatgate.registry.http.network import Channel, Network
 from compatgate.registry.http.reach import Origin, Url
-from compatgate.registry.http.wire import TooLarge, read_body
+from compatgate.registry.http.wire import TooLarge, Wire, read_body
 from compatgate.text import plain
 
 MAX_BODY: Final = 4 << 20
 _MAX_REDIRECTS = 5
+_MAX_IDLE = 64
+# Routers forget a silent connection without a word, and a request on it would then hang.
+_IDLE_SECONDS = 10.0
 _MAX_RETRY_AFTER = 3600.0
 _REDIRECTS = (301, 302, 303, 307, 308)
 
@@ -67,15 +71,27 @@ def retry_after(header: str) -> float:
 
 
 class Session:
-    """Keeps a connection to each origin until it is closed. For one thread."""
+    """Thread-safe. Connections hold nothing that depends on a credential, so all look-ups share them."""
 
     def __init__(self, network: Network) -> None:
         self._network = network
-        self._channels: dict[Origin, Channel] = {}
+        self._lock = threading.Lock()
+        self._idle: list[tuple[Origin, Channel, float]] = []
 
     def close(self) -> None:
-        while self._channels:
-            self._channels.popitem()[1].connection.close()
+        """Closes the idle connections."""
+        with self._lock:
+            self._trim(0)
+
+    def _trim(self, most: int) -> None:
+        while self._idle and (len(self._idle) > most or self._idle[0][2] < time.monotonic() - _IDLE_SECONDS):
+            self._idle.pop(0)[1].connection.close()
+
+    def _kept(self, origin: Origin) -> Channel | None:
+        with self._lock:
+            self._trim(_MAX_IDLE)
+            places = [place for place, idle in enumerate(self._idle) if idle[0] == origin]
+            return self._idle.pop(places[-1])[1] if places else None
 
     def request(
         self,
@@ -86,7 +102,6 @@ class Session:
         body: bytes | None = None,
         follow: Callable[[Url], bool] = lambda _: True,
     ) -> Response:
-        deadline.begin_step()
         first = url.origin
         for _ in range(_MAX_REDIRECTS + 1):
             response = self._exchange(method, url, headers, body, deadline)
@@ -104,11 +119,12 @@ class Session:
         self, method: str, url: Url, headers: Mapping[str, str], body: bytes | None, deadline: Deadline
     ) -> Response:
         try:
-            if kept := self._channels.pop(url.origin, None):
-                # The server may have closed a connection that lay idle.
-                with suppress(ConnectionError, ssl.SSLEOFError):
-                    return self._send(kept, method, url, headers, body, deadline)
-            return self._send(self._network.open(url.origin, deadline), method, url, headers, body, deadline)
+            with deadline.step() as step:
+                if kept := self._kept(url.origin):
+                    # The server may have closed a connection that lay idle.
+                    with suppress(ConnectionError, ssl.SSLEOFError):
+                        return self._send(kept, method, url, headers, body, step)
+                return self._send(self._network.open(url.origin, step), method, url, headers, body, step)
         except (OSError, http.client.HTTPException, ValueError, zlib.error, TooLarge) as error:
             raise _explain(error, url.origin.host) from None
 
@@ -121,11 +137,11 @@ class Session:
         body: bytes | None,
         deadline: Deadline,
     ) -> Response:
-        channel.connection.deadline = deadline
+        wire = Wire(channel.connection, deadline)
         headers = {"Host": url.origin.host, "User-Agent": "compatgate", **channel.headers, **headers}
         reusable = False
         try:
-            with channel.connection.request(method, channel.prefix + url.target, headers, body) as raw:
+            with wire.request(method, channel.prefix + url.target, headers, body) as raw:
                 # Another status says it all. Its body is read only if that is a cheap way to keep the line.
                 wanted = raw.status == 200 or (raw.length is not None and raw.length <= 16 << 10)
                 content = read_body(raw, MAX_BODY) if wanted else b""
@@ -133,7 +149,8 @@ class Session:
                 return Response(url, raw.status, raw.headers, content if raw.status == 200 else b"")
         finally:
             if reusable:
-                self._channels[url.origin] = channel
+                with self._lock:
+                    self._idle.append((url.origin, channel, time.monotonic()))
             else:
                 channel.connection.close()
 

@@ -1,7 +1,6 @@
 """From an image's digest to the artifact in force on each of its platforms."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -23,7 +22,6 @@ from compatgate.registry.oci.manifests import (
     descriptors,
     is_index,
     is_ours,
-    platform_of,
     section,
 )
 from compatgate.registry.oci.repository import Repository
@@ -34,31 +32,45 @@ _MAX_INDEX_ENTRIES = 128
 _MAX_NESTING = 3
 
 
+class Dangling(RegistryError):
+    """Artifacts are listed, but each is gone or belongs to another image."""
+
+
 @dataclass(frozen=True, slots=True)
-class _Attached:
+class Attached:
     digest: str
+    date: float
     manifest: Mapping[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
-class _Build:
+class Member:
+    """One platform's manifest."""
+
     platform: str
     variant: str
-    attached: _Attached | None
+    digests: tuple[str, ...]
+    """Its own, and then those of the indexes that hold it, from the inside out."""
 
 
 def discover(
     repository: Repository, digest: str, media_type: str, specs: BoundedCache[Spec | str]
 ) -> Found | Absent | Invalid:
     """`specs` holds what each layer parsed to, or its fault."""
-    own = _attached(repository, digest)
-    by_platform: dict[str, list[_Build]] = defaultdict(list)
-    if media_type not in MANIFEST_TYPES:
-        for build in _builds(repository, digest, own, _MAX_NESTING):
-            by_platform[build.platform].append(build)
-    in_force = {platform: _governing(builds) for platform, builds in by_platform.items()} or {
-        ANY_PLATFORM: own
-    }
+    members = [] if media_type in MANIFEST_TYPES else list(members_of(repository, digest))
+    subjects = dict.fromkeys([digest, *(each for member in members for each in member.digests)])
+    own = {subject: _attached(repository, subject) for subject in subjects}
+    in_force: dict[str, Attached | None] = {} if members else {ANY_PLATFORM: own[digest]}
+    # Nodes do not report a variant. Prefer the one that runtimes pull: arm's highest, else the baseline.
+    for platform in dict.fromkeys(member.platform for member in members):
+        builds = sorted(
+            (m for m in members if m.platform == platform),
+            key=lambda m: m.variant,
+            reverse=platform.endswith("/arm"),
+        )
+        in_force[platform] = next(
+            (own[each] for build in builds for each in build.digests if own[each]), None
+        )
     if not any(in_force.values()):
         return Absent(digest)
 
@@ -72,20 +84,29 @@ def discover(
     return Found(digest, artifacts)
 
 
-def _builds(repository: Repository, digest: str, inherited: _Attached | None, depth: int) -> Iterator[_Build]:
-    """Nothing, unless `digest` is an index."""
-    entries = [e for e in descriptors(_required(repository, digest), "manifests") if not e.is_attestation]
-    if len(entries) > _MAX_INDEX_ENTRIES or not depth:
+def members_of(repository: Repository, *digests: str) -> Iterator[Member]:
+    """Nothing, unless the first digest is an index. The others are the indexes that hold it."""
+    entries = [e for e in descriptors(_required(repository, digests[0]), "manifests") if not e.is_attestation]
+    if len(entries) > _MAX_INDEX_ENTRIES or len(digests) > _MAX_NESTING:
         raise bad_response(f"the image's index has over {_MAX_INDEX_ENTRIES} entries, or nests too deeply")
     for entry in entries:
         if not entry.digest:
             raise bad_response("the image's index has an entry without a valid digest")
         if entry.media_type in INDEX_TYPES:
-            yield from _builds(
-                repository, entry.digest, _attached(repository, entry.digest) or inherited, depth - 1
-            )
-        elif platform := entry.platform or _configured_platform(repository, entry):
-            yield _Build(platform, entry.variant, _attached(repository, entry.digest) or inherited)
+            yield from members_of(repository, entry.digest, *digests)
+        elif entry.platform:
+            yield Member(entry.platform, entry.variant, (entry.digest, *digests))
+        else:
+            yield from lone_member(repository, entry.digest, *digests)
+
+
+def lone_member(repository: Repository, *digests: str) -> Iterator[Member]:
+    """A manifest's platform is in its config. Nothing for what is not an image."""
+    config = Descriptor.of(_required(repository, digests[0]).get("config"))
+    if config.media_type.endswith(("image.config.v1+json", "container.image.v1+json")):
+        stated = Descriptor.of({"platform": json_object(repository.blob(config.digest))})
+        if stated.platform:
+            yield Member(stated.platform, stated.variant, digests)
 
 
 def _required(repository: Repository, digest: str) -> Mapping[str, Any]:
@@ -96,36 +117,22 @@ def _required(repository: Repository, digest: str) -> Mapping[str, Any]:
     return manifest
 
 
-def _configured_platform(repository: Repository, entry: Descriptor) -> str:
-    """An index need not state an entry's platform. Empty for an entry that is not an image."""
-    config = Descriptor.of(_required(repository, entry.digest).get("config"))
-    if not config.media_type.endswith(("image.config.v1+json", "container.image.v1+json")):
-        return ""
-    return platform_of(json_object(repository.blob(config.digest)) or {})
-
-
-def _governing(builds: list[_Build]) -> _Attached | None:
-    """Nodes do not report a variant. Prefer the one that runtimes pull: arm's highest, else the baseline."""
-    ordered = sorted(builds, key=lambda build: build.variant, reverse=builds[0].platform.endswith("/arm"))
-    return next((build.attached for build in ordered if build.attached), None)
-
-
-def _attached(repository: Repository, subject: str) -> _Attached | None:
+def _attached(repository: Repository, subject: str) -> Attached | None:
     try:
         listed = repository.referrers(subject)
     except RegistryError as failure:
         # The fallback tag can show that there is an artifact, but not that there is none.
         try:
-            if tagged := _newest(repository, subject, repository.tagged_referrers(subject)):
+            if tagged := newest(repository, subject, repository.tagged_referrers(subject)):
                 return tagged
         except RegistryError as second:
             if second.cause is FailureCause.DENIED:
                 raise
         raise failure
-    return _newest(repository, subject, repository.tagged_referrers(subject) if listed is None else listed)
+    return newest(repository, subject, repository.tagged_referrers(subject) if listed is None else listed)
 
 
-def _newest(repository: Repository, subject: str, listed: list[Descriptor]) -> _Attached | None:
+def newest(repository: Repository, subject: str, listed: list[Descriptor]) -> Attached | None:
     # An undated descriptor may stand for the newest manifest of all, so those are opened first.
     def latest_possible(entry: Descriptor) -> tuple[float, str]:
         return math.inf if (date := created(entry.annotations)) == UNDATED else date, entry.digest
@@ -150,13 +157,17 @@ def _newest(repository: Repository, subject: str, listed: list[Descriptor]) -> _
             if section(manifest, "subject").get("digest") != subject:
                 doubt = f"the subject of the listed artifact {entry.digest} is not this image"
             elif rank > best_rank:
-                best, best_rank = _Attached(entry.digest, manifest), rank
+                best, best_rank = Attached(entry.digest, rank[0], manifest), rank
     if doubt and not best:
-        raise bad_response(doubt, "attach the artifact again, or remove it from the image's referrers")
+        raise Dangling(
+            FailureCause.BAD_RESPONSE,
+            doubt,
+            "attach the artifact again, or remove it from the image's referrers",
+        )
     return best
 
 
-def _spec(repository: Repository, attached: _Attached, specs: BoundedCache[Spec | str]) -> Spec | str:
+def _spec(repository: Repository, attached: Attached, specs: BoundedCache[Spec | str]) -> Spec | str:
     if not (layers := descriptors(attached.manifest, "layers")):
         return "the artifact has no layer"
     layer = next((layer for layer in layers if layer.media_type == SPEC_TYPE), layers[0])

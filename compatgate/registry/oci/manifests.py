@@ -122,3 +122,13 @@ def created(annotations: Mapping[str, Any]) -> float:
 def digest_of(content: bytes, like: str = "sha256:") -> str:
     algorithm = like.partition(":")[0]
     return f"{algorithm}:{hashlib.new(algorithm, content).hexdigest()}"
+
+
+def describe(content: bytes, media_type: str, like: str = "sha256:") -> dict[str, Any]:
+    return {"mediaType": media_type, "digest": digest_of(content, like), "size": len(content)}
+
+
+def fallback_tag(subject: str) -> str:
+    """Where clients list referrers if a registry lacks the API."""
+    algorithm, _, hexadecimal = subject.partition(":")
+    return f"{algorithm}-{hexadecimal[:64]}"

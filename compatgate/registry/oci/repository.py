@@ -1,9 +1,11 @@
-"""Reads one repository with one credential, by the OCI distribution API."""
+"""Reads and writes one repository with one credential, by the OCI distribution API."""
 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
+
+import orjson
 
 from compatgate.image.answers import FailureCause
 from compatgate.image.reference import DIGEST
@@ -18,8 +20,10 @@ from compatgate.registry.oci.manifests import (
     INDEX_TYPES,
     MANIFEST_TYPES,
     Descriptor,
+    describe,
     descriptors,
     digest_of,
+    fallback_tag,
     is_index,
     is_manifest,
 )
@@ -114,32 +118,66 @@ class Repository:
         raise bad_response(f"{self.host} lists over {_MAX_PAGES} pages or {_MAX_REFERRERS} referrers")
 
     def tagged_referrers(self, digest: str) -> list[Descriptor]:
-        """Those under the fallback tag, which clients keep where a registry lacks the API."""
-        algorithm, _, hexadecimal = digest.partition(":")
-        response = self._request(
-            "GET", self._url(f"manifests/{algorithm}-{hexadecimal[:64]}"), self._deadline
-        )
-        if response.status == 404:
+        if (content := self.tagged(fallback_tag(digest))) is None:
             return []
-        if response.status != 200:
-            raise response.failure()
-        claimed = response.headers.get("Docker-Content-Digest", "").strip()
-        if DIGEST.fullmatch(claimed) and digest_of(response.body, claimed) != claimed:
-            raise self._wrong_digest("the fallback tag")
-        if is_index(document := self._document(response.body)):
+        if is_index(document := self._document(content)):
             return descriptors(document, "manifests")
-        return [Descriptor.of({"digest": digest_of(response.body)})]
+        return [Descriptor.of({"digest": digest_of(content)})]
+
+    def tagged(self, tag: str) -> bytes | None:
+        if (response := self._get(f"manifests/{tag}")) is None:
+            return None
+        claimed = response.headers.get("Docker-Content-Digest", "").strip()
+        self._keep(claimed if DIGEST.fullmatch(claimed) else digest_of(response.body), response.body)
+        return response.body
+
+    def describe(self, digest: str, media_type: str) -> dict[str, Any]:
+        """The descriptor of a manifest. `media_type` serves if it states none itself."""
+        if (content := self._content("manifests", digest)) is None:
+            raise bad_response(f"{self.host} does not serve the manifest {digest}")
+        return describe(content, self._document(content).get("mediaType") or media_type, digest)
+
+    def push_blob(self, content: bytes, media_type: str) -> dict[str, Any]:
+        digest = digest_of(content)
+        if self._request("HEAD", self._url(f"blobs/{digest}"), self._deadline).status != 200:
+            started = self._write("POST", self._url("blobs/uploads/"), b"")
+            if not (location := started.headers.get("Location")):
+                raise bad_response(f"{self.host} did not say where to upload")
+            self._write(
+                "PUT",
+                started.url.join(f"{location}{'&' if '?' in location else '?'}digest={digest}"),
+                content,
+            )
+        return describe(content, media_type)
+
+    def push_manifest(self, manifest: dict[str, Any], tag: str = "") -> dict[str, Any]:
+        descriptor = describe(content := orjson.dumps(manifest), manifest["mediaType"])
+        self._write(
+            "PUT", self._url(f"manifests/{tag or descriptor['digest']}"), content, manifest["mediaType"]
+        )
+        return descriptor
+
+    def _write(self, method: str, url: Url, body: bytes, kind: str = "application/octet-stream") -> Response:
+        response = self._request(method, url, self._deadline, content=(kind, body))
+        if response.status in (200, 201, 202, 204):
+            return response
+        if (failure := response.failure()).cause is FailureCause.BAD_RESPONSE:
+            raise bad_response(f"{response.url.origin.host} refused the upload (HTTP {response.status})")
+        raise RegistryError(failure.cause, f"cannot push: {failure}")
+
+    def _get(self, path: str) -> Response | None:
+        response = self._request("GET", self._url(path), self._deadline)
+        if response.status not in (200, 404):
+            raise response.failure()
+        return response if response.status == 200 else None
 
     def _content(self, kind: str, digest: str) -> bytes | None:
         if not digest:
             raise bad_response(f"{self.host} sent a descriptor without a valid digest")
         if (content := self._stores.content.get((self._access, digest))) is not None:
             return content
-        response = self._request("GET", self._url(f"{kind}/{digest}"), self._deadline)
-        if response.status == 404:
+        if (response := self._get(f"{kind}/{digest}")) is None:
             return None
-        if response.status != 200:
-            raise response.failure()
         self._keep(digest, response.body)
         return response.body
 
@@ -161,20 +199,27 @@ class Repository:
         return Url(self._access.origin, f"/v2/{self._access.repository}/{path}")
 
     def _request(
-        self, method: str, url: Url, deadline: Deadline, follow: Callable[[Url], bool] = lambda _: True
+        self,
+        method: str,
+        url: Url,
+        deadline: Deadline,
+        follow: Callable[[Url], bool] = lambda _: True,
+        content: tuple[str, bytes] | None = None,
     ) -> Response:
         access = self._access
 
         def send(authorization: str | None) -> Response:
             headers = {"Accept": "*/*" if url.target.split("/")[-2] == "blobs" else _ACCEPT}
+            if content:
+                headers["Content-Type"] = content[0]
             if authorization and url.origin == access.origin:
                 headers["Authorization"] = authorization
-            return self._session.request(method, url, headers, deadline, follow=follow)
+            return self._session.request(method, url, headers, deadline, content and content[1], follow)
 
         held = self._stores.grants.get(access)
         response = send(held)
         if response.status == 403 and held:
-            # A token carries the rights of the moment when it was issued.
+            # A token carries the rights of the moment when it was issued, and may be for pulling only.
             self.forbidden = True
             response = send(held := None)
         # A host that we were redirected to gets no credential, nor does a realm that it names.

@@ -1,13 +1,11 @@
-"""A look-up from a user's own machine, with the credentials that `docker login` left there."""
+"""The credentials that `docker login` left on a user's own machine."""
 
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from compatgate.config.registries import Registries
-from compatgate.image.answers import Answer, FailureCause, Unknown
-from compatgate.image.reference import DOCKER_HUB, Reference
+from compatgate.image.reference import DOCKER_HUB
 from compatgate.registry.credentials.cluster import Skipped
 from compatgate.registry.credentials.keyring import Credential, Unusable, matching, normal_key, read_auths
 from compatgate.registry.credentials.providers import run_helper
@@ -15,20 +13,7 @@ from compatgate.registry.http.deadline import Deadline
 from compatgate.registry.http.session import json_object
 from compatgate.registry.memo import Background
 from compatgate.registry.oci.manifests import section
-from compatgate.registry.resolver import Resolver, screen
 from compatgate.text import plain
-
-
-def look_up(image: str, settings: Registries) -> Answer:
-    """Blocks for at most `settings.timeout`."""
-    reference = screen(image, settings)
-    if not isinstance(reference, Reference):
-        return reference
-    answer = Resolver(settings).look_up(reference, docker_credentials, Deadline(settings.timeout)).answer
-    if isinstance(answer, Unknown) and answer.cause in (FailureCause.DENIED, FailureCause.RATE_LIMITED):
-        remedy = f"check the image's name, and log in with `docker login {reference.registry}`"
-        return Unknown(answer.cause, answer.detail, remedy)
-    return answer
 
 
 def docker_credentials(name: str, deadline: Deadline) -> Iterator[Credential | Skipped]:

@@ -1,0 +1,119 @@
+"""Attaches a spec to an image so that every client finds it, and finds it newest."""
+
+import time
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Final
+
+import oras.defaults
+import oras.oci
+
+from compatgate.image.reference import Reference
+from compatgate.objects import Json
+from compatgate.registry.failure import bad_response
+from compatgate.registry.http.session import json_object
+from compatgate.registry.oci.discovery import Dangling, lone_member, members_of, newest
+from compatgate.registry.oci.manifests import (
+    ARTIFACT_TYPE,
+    INDEX_TYPES,
+    SPEC_TYPE,
+    UNDATED,
+    descriptors,
+    digest_of,
+    fallback_tag,
+    is_index,
+)
+from compatgate.registry.oci.repository import Repository
+
+_TAG_WRITES: Final = 4
+_LAST_DATE: Final = datetime(9999, 12, 31, tzinfo=UTC).timestamp()
+
+
+@dataclass(frozen=True, slots=True)
+class Attachment:
+    subject: str
+    artifact: str
+    changed: bool
+    """False if the same spec was in force already, so that nothing was pushed."""
+
+
+class CannotAttach(Exception):
+    """What is wrong, and what to do about it. No other credential would fare better."""
+
+
+def attach(
+    repository: Repository, reference: Reference, spec: bytes, title: str, platform: str | None
+) -> Attachment:
+    digest, media_type = repository.resolve(reference.target)
+    subject = build_for(repository, reference, digest, platform) if platform else digest
+    listed = repository.referrers(subject)
+    try:
+        former = newest(
+            repository, subject, repository.tagged_referrers(subject) if listed is None else listed
+        )
+    except Dangling:
+        former = None
+    if former and [layer.digest for layer in descriptors(former.manifest, "layers")] == [digest_of(spec)]:
+        return Attachment(subject, former.digest, changed=False)
+    if listed is None:
+        _fallback_index(repository, subject)  # Fails before anything is pushed, if it is going to.
+
+    date = date_after(former.date if former else UNDATED, time.time())
+    listing: Json = {"artifactType": ARTIFACT_TYPE, "annotations": {"org.opencontainers.image.created": date}}
+    layer = repository.push_blob(spec, SPEC_TYPE) | {"annotations": {oras.defaults.annotation_title: title}}
+    manifest = oras.oci.NewManifest() | listing
+    manifest["config"] = repository.push_blob(b"{}", "application/vnd.oci.empty.v1+json")
+    manifest["layers"] = [layer]
+    manifest["subject"] = repository.describe(
+        subject, media_type if subject == digest else manifest["mediaType"]
+    )
+    artifact = repository.push_manifest(manifest) | listing
+    if listed is None or artifact["digest"] not in {e.digest for e in repository.referrers(subject) or ()}:
+        _list_under_tag(repository, subject, artifact)
+    return Attachment(subject, artifact["digest"], changed=True)
+
+
+def build_for(repository: Repository, reference: Reference, digest: str, platform: str) -> str:
+    """The digest of the one manifest for `os/architecture[/variant]`."""
+    members = list(members_of(repository, digest)) or lone_member(repository, digest)
+    builds = [(f"{member.platform}/{member.variant}".rstrip("/"), member.digests[0]) for member in members]
+    fitting = {build for name, build in builds if f"{name}/".startswith(f"{platform}/")}
+    if len(chosen := {build for name, build in builds if name == platform} or fitting) == 1:
+        return chosen.pop()
+    several = f"several builds for {platform}; name one by its variant or digest"
+    names = ", ".join(name for name, _ in builds) or "none"
+    raise CannotAttach(f"{reference} has {several if chosen else f'no {platform} build'}", f"it has {names}")
+
+
+def date_after(newest: float, now: float) -> str:
+    """A date later than the newest artifact's, whatever its author's clock said.
+
+    It lags by a second because `oras attach` rounds its dates down to one, and must win if it comes later.
+    """
+    if newest >= _LAST_DATE:
+        raise bad_response("an artifact of the image is dated so late that none can follow it")
+    moment = datetime.fromtimestamp(max(now - 1, newest + 0.002), UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def _fallback_index(repository: Repository, subject: str) -> Json:
+    if (content := repository.tagged(fallback_tag(subject))) is None:
+        return {"schemaVersion": 2, "mediaType": INDEX_TYPES[0], "manifests": []}
+    if (index := json_object(content)) is None or not is_index(index):
+        raise CannotAttach(
+            f"the tag {fallback_tag(subject)} should list the image's referrers, but is not an index",
+            "it was left as it is; move or delete that tag, and attach again",
+        )
+    return index | {"mediaType": INDEX_TYPES[0], "manifests": index.get("manifests") or []}
+
+
+def _list_under_tag(repository: Repository, subject: str, descriptor: Json) -> None:
+    """Registries cannot lock a tag, so it is read back, in case another writer came between."""
+    for _ in range(_TAG_WRITES):
+        index = _fallback_index(repository, subject)
+        if descriptor["digest"] in {entry.digest for entry in descriptors(index, "manifests")}:
+            return
+        repository.push_manifest(
+            index | {"manifests": [*index["manifests"], descriptor]}, fallback_tag(subject)
+        )
+    raise bad_response(f"the tag {fallback_tag(subject)} keeps losing the artifact that was added to it")
