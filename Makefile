@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install lint test sandbox demo bench
+.PHONY: install lint test test-fast sandbox demo bench
 
 install: .venv/.installed
 
@@ -20,6 +20,9 @@ lint: install
 
 test: lint
 	$(BIN)/pytest
+
+test-fast: install
+	$(BIN)/pytest -q -m "not binaries"
 
 sandbox: install
 	@exec $(BIN)/python -m sandbox $(if $(CONFIG),--config "$(CONFIG)")

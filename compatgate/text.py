@@ -1,4 +1,11 @@
-"""Other people's text, made safe to show."""
+"""Other people's text, read and made safe to show."""
+
+import difflib
+import json
+import re
+from collections.abc import Iterable
+
+_INTEGER = re.compile(r"([+-]?)0*([1-9][0-9]{0,18}|0)")
 
 
 def plain(text: str, limit: int | None = None) -> str:
@@ -13,3 +20,21 @@ def plain(text: str, limit: int | None = None) -> str:
     if limit is not None and len(encoded := text.encode()) > limit:
         return encoded[: limit - 3].decode(errors="ignore") + "..."
     return text
+
+
+def decoded(data: bytes) -> str:
+    """YAML allows the encodings that JSON does, with or without a byte order mark."""
+    return data.decode(json.detect_encoding(data))
+
+
+def int64(text: str | None) -> int | None:
+    """A sign and ASCII digits, within 64 bits, as Go's ParseInt reads them."""
+    found = _INTEGER.fullmatch(text or "")
+    return number if found and -(2**63) <= (number := int(found[1] + found[2])) < 2**63 else None
+
+
+def closest(word: str, names: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The name that a mistyped `word` probably stands for."""
+    by_folded = {name.lower(): name for name in names}
+    close = difflib.get_close_matches(word[:80].lower(), by_folded, n=1, cutoff=cutoff)
+    return by_folded[close[0]] if close else None

@@ -9,6 +9,21 @@ from sandbox.processes import Supervisor
 from sandbox.registry_front import Front
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """`make test-fast` leaves out each test that uses `binaries`, even through other fixtures."""
+    for item in items:
+        if "binaries" in item.fixturenames:
+            item.add_marker("binaries")
+
+
+@pytest.fixture(autouse=True)
+def no_sandbox_without_binaries(request, monkeypatch):
+    """Fails a test that starts a sandbox without the `binaries` fixture, and so would slow `test-fast`."""
+    if "binaries" not in request.fixturenames:
+        monkeypatch.setattr("sandbox.stack.ensure_binaries", lambda: pytest.fail("use the binaries fixture"))
+
+
 @pytest.fixture(scope="session")
 def binaries():
     """The folder that holds etcd, the Kubernetes servers, kubectl, helm, oras and crane."""

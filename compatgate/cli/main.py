@@ -19,6 +19,7 @@ from compatgate.cli.errors import ERROR, CommandError
 from compatgate.cli.options import global_options
 from compatgate.cli.render.output import complain
 from compatgate.kube.errors import ApiError
+from compatgate.text import closest
 
 COMPLETE_VARIABLE: Final = "_COMPATGATE_COMPLETE"
 
@@ -41,9 +42,7 @@ class _LazyGroup(click.Group):
     ) -> tuple[str | None, click.Command | None, list[str]]:
         names = self.list_commands(ctx)
         if args[0] not in names and not ctx.resilient_parsing:
-            from difflib import get_close_matches
-
-            hint = "".join(f" Did you mean {name!r}?" for name in get_close_matches(args[0], names, n=1))
+            hint = f" Did you mean {close!r}?" if (close := closest(args[0], names)) else ""
             ctx.fail(f"No such command {args[0]!r}.{hint}")
         return super().resolve_command(ctx, args)
 

@@ -1,6 +1,5 @@
 """Reads a configuration file, and says exactly what is wrong with a bad one."""
 
-import difflib
 from collections.abc import Hashable
 from pathlib import Path
 from typing import Any, get_args
@@ -10,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from compatgate.config.model import Configuration
-from compatgate.text import plain
+from compatgate.text import closest, plain
 
 
 class ConfigError(Exception):
@@ -91,10 +90,9 @@ def _nearest(location: tuple[int | str, ...]) -> str:
     for part in location[:-1]:
         if isinstance(part, str):
             model = _children(model).get(part) or model
-    valid = {name.lower(): name for name in _children(model)}
-    if close := difflib.get_close_matches(str(location[-1]).lower(), valid, n=1, cutoff=0.5):
-        return f"did you mean {valid[close[0]]}?"
-    return f"the valid ones are {', '.join(valid.values())}"
+    if close := closest(str(location[-1]), _children(model), 0.5):
+        return f"did you mean {close}?"
+    return f"the valid ones are {', '.join(_children(model))}"
 
 
 def _children(model: type[BaseModel]) -> dict[str, type[BaseModel] | None]:

@@ -1,6 +1,5 @@
 """A pod's `nodeSelector` and required node affinity, read as the scheduler reads them."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from sys import intern
@@ -9,12 +8,11 @@ from typing import Final, NamedTuple
 from compatgate.objects import Json
 from compatgate.placement.nodes import Node
 from compatgate.placement.pods import node_affinity
+from compatgate.text import int64
 
 REQUIRED: Final = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED: Final = "preferredDuringSchedulingIgnoredDuringExecution"
 NAME_FIELD: Final = "metadata.name"
-
-_INTEGER = re.compile(r"[+-]?[0-9]{1,63}")
 
 Shape = tuple[tuple[int, int], ...]
 """For each term, how many expressions and how many fields it has."""
@@ -36,7 +34,7 @@ class Clause(NamedTuple):
             case "DoesNotExist":
                 return value is None
             case "Gt" | "Lt" if len(self.values) == 1:
-                have, bound = _int64(value), _int64(min(self.values))
+                have, bound = int64(value), int64(min(self.values))
                 if have is not None and bound is not None:
                     return have > bound if self.operator == "Gt" else have < bound
         return False
@@ -110,9 +108,3 @@ def _clauses(clauses: Sequence[Json]) -> tuple[Clause, ...]:
         Clause(intern(c["key"]), intern(c["operator"]), frozenset(map(intern, c.get("values") or ())))
         for c in clauses
     )
-
-
-def _int64(text: str | None) -> int | None:
-    if text is None or not _INTEGER.fullmatch(text):
-        return None
-    return number if -(2**63) <= (number := int(text)) < 2**63 else None

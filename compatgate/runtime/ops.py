@@ -1,16 +1,13 @@
 """The operations port: probes and metrics."""
 
-import socket
-import socketserver
-import threading
 from collections.abc import Callable, Iterable
-from http.server import BaseHTTPRequestHandler
-from typing import Any, Protocol
+from typing import Protocol
 
-import click
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
+from flask import Flask, Response
+from prometheus_client import CollectorRegistry, ProcessCollector, make_wsgi_app
 
 from compatgate.runtime.flags import Address
+from compatgate.runtime.serving import Server
 
 Probe = Callable[[], Iterable[str]]
 """Yields what is wrong; nothing means healthy."""
@@ -34,52 +31,14 @@ def new_registry() -> CollectorRegistry:
     return registry
 
 
-class Server(socketserver.ThreadingTCPServer):
-    """A small threaded server on either address family."""
-
-    allow_reuse_address = True
-    daemon_threads = True
-
-    def __init__(self, address: Address, handler: type[BaseHTTPRequestHandler]) -> None:
-        self.address_family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
-        try:
-            super().__init__(address, handler)
-        except OSError as error:
-            raise click.ClickException(f"cannot listen on {address}: {error.strerror}") from None
-
-    def start(self, name: str) -> None:
-        threading.Thread(target=self.serve_forever, name=name, daemon=True).start()
-
-    def handle_error(self, request: Any, client_address: Any) -> None:
-        """A client that hangs up is not worth a traceback in a structured log."""
-
-
 def serve_ops(address: Address, metrics: CollectorRegistry, live: Probe, ready: Probe) -> Server:
-    probes = {"/healthz": live, "/readyz": ready}
+    app = Flask("ops", static_folder=None)
+    app.add_url_rule("/metrics", "metrics", lambda: make_wsgi_app(metrics))
+    app.add_url_rule("/healthz", "live", lambda: _report(live))
+    app.add_url_rule("/readyz", "ready", lambda: _report(ready))
+    return Server(address, app)
 
-    class Handler(BaseHTTPRequestHandler):
-        timeout = 10
 
-        def do_GET(self) -> None:
-            path = self.path.partition("?")[0]
-            if path == "/metrics":
-                self._answer(200, generate_latest(metrics), CONTENT_TYPE_LATEST)
-            elif path in probes:
-                faults = "\n".join(probes[path]())
-                self._answer(503 if faults else 200, f"{faults or 'ok'}\n".encode())
-            else:
-                self._answer(404, b"not found\n")
-
-        def _answer(self, status: int, body: bytes, content_type: str = "text/plain; charset=utf-8") -> None:
-            self.send_response(status)
-            self.send_header("Content-Type", content_type)
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
-
-        def log_message(self, format: str, *args: Any) -> None:
-            pass
-
-    server = Server(address, Handler)
-    server.start("ops")
-    return server
+def _report(probe: Probe) -> Response:
+    faults = "\n".join(probe())
+    return Response(f"{faults or 'ok'}\n", 503 if faults else 200, mimetype="text/plain")

@@ -4,7 +4,6 @@ The tree is built from the parser's events: a loader would turn `0200` into 128,
 and let the last of two equal keys win.
 """
 
-import codecs
 import re
 from dataclasses import dataclass, field
 from typing import Any, Final
@@ -13,6 +12,7 @@ import yaml
 
 from compatgate.spec import limits
 from compatgate.spec.errors import SpecError, quoted
+from compatgate.text import decoded
 
 _LOADER: Final = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NULLS: Final = frozenset({"", "~", "null", "Null", "NULL"})
@@ -101,9 +101,8 @@ def _hint(problem: str, text: str, line: int) -> str:
 
 
 def _decode(data: bytes, source: str) -> str:
-    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     try:
-        text = data.decode(encoding)
+        text = decoded(data)
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
         raise SpecError("not UTF-8 or UTF-16 text; save it as UTF-8", source, line) from None

@@ -1,8 +1,5 @@
 """How a fault in a spec is told."""
 
-import difflib
-from collections.abc import Iterable
-
 from compatgate.text import plain
 
 
@@ -23,9 +20,3 @@ class SpecError(ValueError):
 
 def quoted(text: str) -> str:
     return f'"{plain(text, 80)}"'
-
-
-def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
-    by_folded = {choice.lower(): choice for choice in choices}
-    close = difflib.get_close_matches(word[:80].lower(), by_folded, n=1, cutoff=cutoff)
-    return by_folded[close[0]] if close else None

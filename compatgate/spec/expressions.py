@@ -4,11 +4,12 @@ from typing import Final
 
 from compatgate.spec import numbers
 from compatgate.spec.document import Node, Scalar, is_null
-from compatgate.spec.errors import nearest, quoted
+from compatgate.spec.errors import quoted
 from compatgate.spec.limits import MAX_EXPRESSIONS, TOO_MANY_EXPRESSIONS
 from compatgate.spec.model import BOUND_OPS, RANGE_OPS, VALUELESS_OPS, Expression, Number, Op
 from compatgate.spec.patterns import PatternCompiler, PatternError, Patterns
 from compatgate.spec.reader import EXPRESSION, Reader
+from compatgate.text import closest
 
 _OPS: Final = {op.lower(): op for op in Op}
 _SYNONYMS: Final = {
@@ -72,7 +73,7 @@ class ExpressionParser:
             return Op.ANY
         written = self._reader.text(node, path)
         if (op := _OPS.get(written.lower())) is None:
-            word = _SYNONYMS.get(written.lower()) or nearest(written, Op)
+            word = _SYNONYMS.get(written.lower()) or closest(written, Op)
             fix = f'did you mean "{word}"?' if word else f"use one of {', '.join(filter(None, Op))}"
             raise self._reader.error(node, path, f"unknown op {quoted(written)}; {fix}")
         if op != written:

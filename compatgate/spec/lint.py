@@ -8,12 +8,12 @@ from typing import Final
 
 from compatgate.spec.coercion import coerced
 from compatgate.spec.document import Mapping, Node, Scalar
-from compatgate.spec.errors import SpecError, nearest, quoted
+from compatgate.spec.errors import SpecError, quoted
 from compatgate.spec.model import MATCHED, Expression, Op, Rule, Term
 from compatgate.spec.parse import observe_spec
 from compatgate.spec.reader import Observer
 from compatgate.spec.vocabulary import FEATURES, MODULE_FEATURES
-from compatgate.text import plain
+from compatgate.text import closest, plain
 
 MAX_WARNINGS: Final = 200
 
@@ -133,8 +133,8 @@ def _feature_fault(feature: str) -> str | None:
     siblings = {
         known.partition(".")[2]: known for known in FEATURES if known.startswith(feature.split(".")[0] + ".")
     }
-    word = nearest(feature, FEATURES, 0.82) or siblings.get(
-        nearest(feature.partition(".")[2], siblings, 0.55) or ""
+    word = closest(feature, FEATURES, 0.82) or siblings.get(
+        closest(feature.partition(".")[2], siblings, 0.55) or ""
     )
     if word:
         return f'NFD publishes no feature {quoted(feature)}; did you mean "{word}"?'

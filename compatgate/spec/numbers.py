@@ -4,8 +4,8 @@ import re
 from typing import Final
 
 from compatgate.spec.model import Number
+from compatgate.text import int64
 
-_INTEGER: Final = re.compile(r"[+-]?[0-9]+")
 _LEADING: Final = re.compile(r"v?([0-9]+)(?:\.([0-9]+))?(?:\.([0-9]+))?")
 _WORDS: Final = r"[0-9A-Za-z-]+(?:\.[0-9A-Za-z-]+)*"
 _SUFFIX: Final = re.compile(rf"(?:-({_WORDS}))?(?:\+{_WORDS})?")
@@ -13,11 +13,7 @@ _MAX_VERSION_LENGTH: Final = 256
 
 
 def integer(text: str) -> Number | None:
-    """A sign and ASCII digits, within 64 bits."""
-    if not _INTEGER.fullmatch(text) or (magnitude := _unsigned(text.lstrip("+-"))) is None:
-        return None
-    value = -magnitude if text[0] == "-" else magnitude
-    return (value,) if -(1 << 63) <= value < 1 << 63 else None
+    return None if (value := int64(text)) is None else (value,)
 
 
 def leading_version(text: str) -> Number | None:

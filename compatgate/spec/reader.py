@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Final
 
 from compatgate.spec.document import Mapping, Node, Scalar, Sequence, is_null
-from compatgate.spec.errors import SpecError, nearest, quoted
+from compatgate.spec.errors import SpecError, quoted
 from compatgate.spec.model import Rule, Term
+from compatgate.text import closest
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,7 +128,7 @@ def _unknown(written: str, shape: Shape) -> str:
     if (synonym := _SYNONYMS.get(folded)) in names:
         return f'{fault}; did you mean "{synonym}"?'
     home = next((other for other in SHAPES if folded in other.fields), None)
-    if home is None and (word := nearest(written, names)):
+    if home is None and (word := closest(written, names)):
         return f'{fault}; did you mean "{word}"?'
     takes = f"{shape.what} takes {', '.join(name for name in names if name not in OUTPUT_FIELDS)}"
     if home:

@@ -91,7 +91,7 @@ class Shared:
 
 
 @pytest.fixture(scope="session")
-def shared(request):
+def shared(request, binaries):
     first = next(item for item in request.session.items if "shared" in getattr(item, "fixturenames", ()))
     with start_sandbox(values_for(first)) as sandbox:
         yield Shared(sandbox)

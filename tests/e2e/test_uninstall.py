@@ -129,7 +129,7 @@ def leftovers(sandbox):
     ]
 
 
-def test_uninstall_leaves_no_pod_gated_and_only_the_labels_that_live_pods_need():
+def test_uninstall_leaves_no_pod_gated_and_only_the_labels_that_live_pods_need(binaries):
     with ThreadPoolExecutor() as background, start_sandbox(VALUES) as sandbox:
         for name, its_features in FLEET.items():
             sandbox.fleet.add(name, its_features)

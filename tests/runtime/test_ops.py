@@ -16,7 +16,7 @@ def test_liveness_fails_while_a_pass_is_stuck(monkeypatch):
     unstick = threading.Event()
     loop = Loop("gate", lambda _key: unstick.wait() and Done())
     server = serve_ops(Address("127.0.0.1", 0), new_registry(), none_stuck([loop]), list)
-    probe = Endpoint(f"127.0.0.1:{server.server_address[1]}")
+    probe = Endpoint(f"127.0.0.1:{server.bind_addr[1]}")
     loop.start()
     try:
         assert probe.get("/healthz") == (200, "ok\n")
@@ -27,8 +27,7 @@ def test_liveness_fails_while_a_pass_is_stuck(monkeypatch):
     finally:
         unstick.set()
         loop.stop(30)
-        server.shutdown()
-        server.server_close()
+        server.stop()
 
 
 def test_a_log_record_is_one_line_of_json_whatever_its_fields_hold():

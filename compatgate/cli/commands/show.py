@@ -1,4 +1,3 @@
-import codecs
 import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NoReturn
@@ -17,6 +16,7 @@ from compatgate.cli.render.output import note, print_data, print_source, say
 from compatgate.image.answers import Artifact, Found
 from compatgate.matching.requirement import ANY_PLATFORM
 from compatgate.objects import Json
+from compatgate.text import decoded
 
 if TYPE_CHECKING:
     from compatgate.image.reference import Reference
@@ -82,17 +82,12 @@ def _by_artifact(artifacts: Artifacts) -> dict[Artifact | None, list[str]]:
     return platforms
 
 
-def _text(source: bytes) -> str:
-    wide = source.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return source.decode("utf-16" if wide else "utf-8-sig")
-
-
 def _describe(artifact: Artifact | None, platforms: list[str]) -> Json:
     return {
         "platforms": platforms,
         "digest": artifact and artifact.digest,
         "specDigest": artifact and artifact.spec.digest,
-        "spec": artifact and _text(artifact.spec.source),
+        "spec": artifact and decoded(artifact.spec.source),
     }
 
 
@@ -109,7 +104,7 @@ def _print(image: str, digest: str | None, artifacts: Artifacts) -> None:
         say(f"# Artifact:  {artifact.digest if artifact else 'none'}")
         if artifact:
             say(f"# Spec:      {artifact.spec.digest}")
-            print_source(_text(artifact.spec.source))
+            print_source(decoded(artifact.spec.source))
             documents += 1
 
 

@@ -1,22 +1,21 @@
 """One threshold, and how it compares a taint's value."""
 
-import re
 from dataclasses import dataclass
 from typing import Final
 
 from semver import Version
 
 from compatgate.placement.nodes import Taint, Toleration
+from compatgate.text import int64
 
 # The sign of (taint's value - threshold's value) that each operator asks for.
 OPERATORS: Final = {"Gt": 1, "Lt": -1, "SemverGt": 1, "SemverLt": -1, "SemverEq": 0}
 EFFECTS: Final = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 
-_CANONICAL = re.compile("0|-?[1-9][0-9]{0,18}")
-
 
 def read_integer(text: str) -> int | None:
-    return int(text) if _CANONICAL.fullmatch(text) and -(2**63) <= int(text) < 2**63 else None
+    """Only as Kubernetes itself would print it: no plus sign and no leading zero."""
+    return number if (number := int64(text)) is not None and str(number) == text else None
 
 
 def read_version(text: str) -> Version | None:

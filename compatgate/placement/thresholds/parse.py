@@ -1,6 +1,5 @@
 """Reads the `compatgate.io/tolerations` annotation."""
 
-import difflib
 import json
 import re
 from collections.abc import Collection
@@ -10,7 +9,7 @@ import yaml
 
 from compatgate.names import TOLERATIONS_ANNOTATION
 from compatgate.placement.thresholds.model import EFFECTS, OPERATORS, Threshold, read_integer
-from compatgate.text import plain
+from compatgate.text import closest, plain
 
 _MOST_CHARACTERS = 16_384
 _MOST_ENTRIES = 32
@@ -123,7 +122,6 @@ def _threshold(fields: dict[str, str]) -> Threshold:
 def _one_of(what: str, word: str, valid: Collection[str]) -> str:
     if word in valid:
         return word
-    by_lower = {name.lower(): name for name in valid}
-    close = difflib.get_close_matches(word[:64].lower(), by_lower, n=1, cutoff=0.75)
-    advice = f"did you mean {by_lower[close[0]]}?" if close else f"use one of {', '.join(valid)}"
+    close = closest(word, valid, 0.75)
+    advice = f"did you mean {close}?" if close else f"use one of {', '.join(valid)}"
     raise ValueError(f"unknown {what} {word[:64]!r}; {advice}")

@@ -1,6 +1,5 @@
 """Tokens to a tree. Whatever would fail on every node that reached it is refused here."""
 
-import difflib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Final
@@ -10,6 +9,7 @@ from compatgate.spec.template.budget import MAX_NESTING, MAX_SOURCE, TemplateErr
 from compatgate.spec.template.functions import FUNCTIONS
 from compatgate.spec.template.lexer import Token, tokenize
 from compatgate.spec.template.literals import excerpt, read_character, read_number, read_string
+from compatgate.text import closest
 
 _CONSTANTS: Final = {"true": True, "false": False, "nil": None}
 _KEYWORDS: Final = ("if", "with", "range", "else", "end", "break", "continue", "define", "template", "block")
@@ -283,8 +283,7 @@ class _Parser:
             return name
         if name in _KEYWORDS:
             raise TemplateError(f"{name} must come first in its action")
-        close = difflib.get_close_matches(name[:40], FUNCTIONS, n=1, cutoff=0.75)
-        hint = f"; did you mean {close[0]}?" if close else ""
+        hint = f"; did you mean {close}?" if (close := closest(name, FUNCTIONS, 0.75)) else ""
         raise TemplateError(f"function {excerpt(name)} is not supported{hint}")
 
 

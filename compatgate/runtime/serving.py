@@ -1,0 +1,57 @@
+"""A WSGI server with a fixed number of threads, which runs beside a program's own work."""
+
+import logging
+import socket
+import ssl
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+
+import click
+from cheroot import wsgi
+from cheroot.server import HTTPConnection
+from flask import Flask
+
+from compatgate.runtime.flags import Address
+
+log = logging.getLogger(__name__)
+
+
+class Server(wsgi.Server):
+    """Serves from the moment that it is made. `tls` is asked anew for each connection."""
+
+    keep_alive_conn_limit = None  # type: ignore[assignment]
+    max_request_header_size = 2**16
+
+    def __init__(self, address: Address, app: Flask, tls: Callable[[], ssl.SSLContext] | None = None) -> None:
+        # The timeout is longer than the scheduler keeps an idle connection.
+        super().__init__(address, app, numthreads=16, request_queue_size=128, timeout=120)
+
+        def accept(server: Server, plain: socket.socket, _makefile: object) -> HTTPConnection:
+            plain.settimeout(10)
+            # The handshake is left to the first read, since this thread accepts every connection.
+            secure = tls and tls().wrap_socket(plain, server_side=True, do_handshake_on_connect=False)
+            return HTTPConnection(server, secure or plain)
+
+        self.ConnectionClass = accept
+        bound: Future[None] = Future()
+        # cheroot's threads inherit `daemon` from this one, and so do not keep the program alive.
+        threading.Thread(target=self._run, args=(bound,), name=app.name, daemon=True).start()
+        if error := bound.exception():
+            raise click.ClickException(f"cannot listen on {address}: {error}")
+
+    def _run(self, bound: Future[None]) -> None:
+        try:
+            self.prepare()
+        except Exception as error:
+            bound.set_exception(error)
+        else:
+            bound.set_result(None)
+            self.serve()
+
+    def process_conn(self, conn: HTTPConnection) -> None:
+        """A new connection waits among the idle ones until it speaks, so a silent client costs no thread."""
+        (self.put_conn if conn.last_used is None else super().process_conn)(conn)
+
+    def error_log(self, msg: str = "", level: int = logging.INFO, traceback: bool = False) -> None:
+        log.debug("a connection failed", extra={"error": msg})
