@@ -26,14 +26,15 @@ from compatgate.kube.client import Client
 from compatgate.kube.events import Recorder
 from compatgate.kube.resources import NODE_FEATURES, NODES, PODS, Resource
 from compatgate.matching.requirement import ANY_PLATFORM, Requirement
-from compatgate.names import DECISION_ANNOTATION, DEFAULT_NAMESPACE
+from compatgate.names import DECISION_ANNOTATION, DEFAULT_NAMESPACE, Source
 from compatgate.objects import Json, format_time
 from compatgate.placement.forms import Form
-from compatgate.placement.receipt import CheckedImage, Receipt
+from compatgate.placement.receipt import CheckedClaim, CheckedImage, Receipt
+from controller.api import Api
 from controller.caches import Caches
 from controller.placed.drift import DriftReconciler
 from controller.placed.eviction import Evictor
-from controller.requirements import Requirements
+from controller.records import Records
 from sandbox import objects
 from sandbox.stack import start_sandbox
 
@@ -79,7 +80,8 @@ def _replay_nodes(count: int) -> float:
     for flags in ([], ["AVX2"], ["AVX512F"], ["AVX512F", "AMXTILE"], ["SVE"]):
         for version in range(20):
             spec = parse_spec(objects.spec(objects.compatibility(*flags, weight=version)))
-            caches.fleet.match(Requirement.of({ANY_PLATFORM: spec}))
+            with caches.fleet.view() as fleet:
+                fleet.match(Requirement.of({ANY_PLATFORM: spec}))
     if len(caches.features) != count:
         raise AssertionError("the caches did not keep the fleet")
     return memory_mib(os.getpid())
@@ -88,7 +90,13 @@ def _replay_nodes(count: int) -> float:
 def _placed_pod(number: int) -> Json:
     uid, image = str(uuid.uuid4()), f"registry.example.com/team/service-{number % 500}:v1.2.3"
     decision = Receipt(
-        (CheckedImage(image, "sha256:" + "a" * 64, (), f"{number % 500:032x}"),), Form.NAMES, 50
+        (
+            CheckedImage(
+                image, "sha256:" + "a" * 64, (), (CheckedClaim(Source.ARTIFACT, "", f"{number % 500:032x}"),)
+            ),
+        ),
+        Form.NAMES,
+        50,
     )
     pod = objects.pod(f"service-{uid[:23]}", image, annotations={DECISION_ANNOTATION: decision.encode(uid)})
     owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "controller": True}
@@ -100,9 +108,9 @@ def _placed_pod(number: int) -> Json:
 def _replay_pods(count: int) -> float:
     client, config = _Replay({PODS: map(_placed_pod, range(count))}), Configuration()
     caches = Caches(client, config, DEFAULT_NAMESPACE)
-    records = Requirements(client, DEFAULT_NAMESPACE, caches.requirements)
-    evictor = Evictor(client, config.controller.evictions, caches, lambda: None)
-    DriftReconciler(client, caches, records, Recorder(client, "bench", "bench"), evictor)
+    api = Api(client, DEFAULT_NAMESPACE)
+    evictor = Evictor(api, caches, config.controller.evictions, lambda: None)
+    DriftReconciler(api, caches, Records(api, caches), Recorder(client, "bench", "bench"), evictor).watch()
     gc.collect()
     before = memory_mib(os.getpid(), "VmRSS")
     caches.placed.start(threading.Event())

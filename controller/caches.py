@@ -8,10 +8,11 @@ from typing import Any, TypeVar
 from compatgate.cluster.pool_records import POOL_RECORDS, read_pool_record
 from compatgate.cluster.profiles import Profiles
 from compatgate.cluster.records import DAMAGED, REQUIREMENT_RECORDS, read_requirement_record
-from compatgate.config.model import Configuration, Profile
+from compatgate.config.model import Configuration
+from compatgate.decision.cluster import ClusterView
 from compatgate.fleet import node_features
 from compatgate.fleet.fleet import Fleet
-from compatgate.fleet.groups import Confinement, confinement, read_members
+from compatgate.fleet.groups import read_members
 from compatgate.kube.client import Client
 from compatgate.kube.informer import Informer, Selection
 from compatgate.kube.resources import CONFIG_MAPS, NODE_FEATURE_GROUPS, NODE_FEATURES, NODES, PODS
@@ -30,7 +31,8 @@ class Caches:
     def __init__(self, client: Client, config: Configuration, namespace: str) -> None:
         store = FeatureStore()
         self._nfd_namespace = config.node_features.namespace
-        self.fleet = Fleet()
+        self.namespace = namespace
+        self.fleet = Fleet(config.pool_labels, config.controller.pool_ttl)
         self.profiles = Profiles(client, config)
         # A gate can come from anywhere, with or without our label; but a gated pod has no node.
         self.gated = Informer(client, Selection(PODS, fields="spec.nodeName="), _if_gated)
@@ -55,12 +57,12 @@ class Caches:
             partial(_unless_damaged, partial(read_pool_record, store=store)),
         )
         self.nodes.on_change(self.fleet.set_node)
-        self.features.on_change(self.fleet.set_part)
+        self.features.on_change(self.fleet.set_report)
 
         self.about_nodes: list[Informer[Any]] = [self.nodes, self.features, self.requirements]
         if any(profile.node_feature_groups for profile in config.profiles):
             self.about_nodes.append(self.groups)
-        if any(profile.placement == "Pools" for profile in config.profiles):
+        if config.pool_labels:
             self.about_nodes.append(self.pools)
         self.all: list[Informer[Any]] = [self.profiles.informer, self.gated, self.placed, *self.about_nodes]
 
@@ -71,10 +73,19 @@ class Caches:
     def whole(self) -> bool:
         return self.nodes_known() and all(informer.synced.is_set() for informer in self.all)
 
-    def confinement(self, profile: Profile) -> Confinement | None:
-        return confinement(
-            profile.node_feature_groups, lambda name: self.groups.get(Key(self._nfd_namespace, name))
+    def view(self) -> ClusterView:
+        awaited = "compatgate to read the cluster's nodes"
+        return ClusterView(
+            self.fleet,
+            lambda name: self.groups.get(Key(self._nfd_namespace, name)),
+            nodes_unknown="" if self.nodes.synced.is_set() else awaited,
+            features_unknown="" if self.nodes_known() else awaited,
+            without_nfd=self.features.absent,
         )
+
+    def on_listed(self, handler: Callable[[], None]) -> None:
+        for informer in self.all:
+            informer.on_listed(handler)
 
 
 def _if_gated(pod: Json) -> Json | None:

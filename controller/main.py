@@ -1,11 +1,9 @@
 """compatgate-controller: wires the parts together."""
 
 import socket
-import time
 import uuid
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -14,7 +12,6 @@ from compatgate.config.load import ConfigError
 from compatgate.config.model import Configuration
 from compatgate.kube.events import Recorder
 from compatgate.kube.lease import Election
-from compatgate.kube.loop import Loop
 from compatgate.names import LEASE_NAME
 from compatgate.objects import Key
 from compatgate.registry.cache.lookups import Lookups
@@ -24,22 +21,21 @@ from compatgate.runtime.informers import caches_whole, export_informers
 from compatgate.runtime.ops import new_registry, none_stuck, serve_ops
 from compatgate.runtime.signals import stop_on_signal
 from compatgate.runtime.tls import ServingCertificate
+from controller.api import Api
 from controller.caches import Caches
-from controller.collector import Collector
+from controller.collector import Sweeper
 from controller.extender.server import serve_extender
 from controller.extender.verbs import Extender
-from controller.gate.decide import Decider
-from controller.gate.placing import Placer
-from controller.gate.reconciler import GateReconciler
-from controller.labels.keeper import NodeLabeller
-from controller.manager import Manager
+from controller.gate import GateReconciler
+from controller.labels import NodeLabeller
+from controller.manager import Manager, Reconciler
 from controller.metrics import Gauges, Tallies
 from controller.placed.drift import DriftReconciler
 from controller.placed.eviction import Evictor
 from controller.placed.stranded import StrandedReconciler
 from controller.placed.thresholds import ThresholdReconciler
-from controller.pools.keeper import PoolKeeper
-from controller.requirements import Requirements
+from controller.pools import PoolKeeper
+from controller.records import Records
 
 
 @click.command()
@@ -76,23 +72,29 @@ def main(
 
     caches, tallies = Caches(client, config, namespace), Tallies(metrics)
     recorder = Recorder(client, "compatgate.io/controller", identity)
-    records = Requirements(client, namespace, caches.requirements)
-    labeller = NodeLabeller(client, settings.node_labels, caches, records)
-    pools = PoolKeeper(client, config, namespace, caches)
-    collector = Collector(client, settings.requirement_ttl, caches, records, labeller)
-    decider = Decider(caches, Placer(caches.fleet, pools.book, labeller.usable), time.time)
+    api = Api(client, namespace)
+    records = Records(api, caches)
+    labeller = NodeLabeller(api, caches, records, settings.node_labels)
+    evictor = Evictor(api, caches, settings.evictions, tallies.evictions.inc)
     gate = GateReconciler(
-        client, caches, lookups.get, decider, records, recorder, tallies.released, settings.workers
+        api, caches, lookups.get, records, labeller, recorder, tallies.released, settings.workers
     )
-    evictor = Evictor(client, settings.evictions, caches, tallies.evictions.inc)
-    drift = DriftReconciler(client, caches, records, recorder, evictor)
+    drift = DriftReconciler(api, caches, records, recorder, evictor)
     stranded = StrandedReconciler(caches, records, recorder, evictor)
-    thresholds = ThresholdReconciler(client, caches, recorder)
-    parts = (gate, pools, collector, drift, stranded, thresholds)
-    loops: list[Loop[Any]] = [labeller.node_loop, labeller.request_loop, *(part.loop for part in parts)]
+    parts: list[Reconciler] = [
+        labeller,
+        gate,
+        PoolKeeper(api, caches, settings.pool_ttl),
+        Sweeper(api, caches, records, labeller, settings.requirement_ttl),
+        drift,
+        stranded,
+        ThresholdReconciler(api, caches, recorder),
+    ]
+    loops = [records.loop, *(part.loop for part in parts)]
+    for part in parts:
+        part.watch()
 
     def take_over() -> None:
-        labeller.resume()
         for part in parts:
             part.resume()
 
@@ -101,7 +103,7 @@ def main(
     metrics.register(Gauges(election.leading, queues, gate.held, drift.count, stranded.count, labeller.count))
     export_informers(caches.all, metrics)
 
-    extender = Extender(caches.fleet, caches.nodes_known, records.fetch)
+    extender = Extender(caches.view, records.fetch)
     certificate = ServingCertificate(cert_dir, metrics) if extender_address and cert_dir else None
     if extender_address and certificate:
         certificate.start(stop)

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from compatgate.kube.events import Recorder
 from compatgate.kube.lease import Election
@@ -18,6 +18,16 @@ log = logging.getLogger(__name__)
 _FINISH_SECONDS = 5.0
 _TIDY_SECONDS = 60.0
 _IDLE_REQUIREMENT_SECONDS = 600.0
+
+
+class Reconciler(Protocol):
+    loop: Loop[Any]
+
+    def watch(self) -> None:
+        """Declare which changes queue which keys."""
+
+    def resume(self) -> None:
+        """Queue all that there is to do, as a new leader must."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +54,8 @@ class Manager:
         if not stop.is_set():
             self.election.start()
         while not stop.wait(_TIDY_SECONDS):
-            self.caches.fleet.forget_idle(_IDLE_REQUIREMENT_SECONDS, keep=self.recorded())
+            with self.caches.fleet.view() as fleet:
+                fleet.forget_idle(_IDLE_REQUIREMENT_SECONDS, keep=self.recorded())
 
         log.info("stopping")
         for loop in self.loops:

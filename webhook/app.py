@@ -6,14 +6,15 @@ from collections.abc import Callable
 from flask import Flask, Response, request
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
-from webhook.review import Admit, Deny, MalformedReview, Review, read_review, write_response
+from compatgate.decision.admit import Admit, Reject
+from webhook.review import MalformedReview, Review, read_review, write_response
 
 # The API server takes objects of up to 3 MiB, and JSON escapes can multiply that.
 _MOST_BYTES = 16 * 2**20
 _OUTCOMES = ("gated", "untouched", "rewritten", "unverified", "exempt", "rejected", "malformed", "error")
 
 
-def create_app(admission: Callable[[Review], Admit | Deny], metrics: CollectorRegistry) -> Flask:
+def create_app(admission: Callable[[Review], Admit | Reject], metrics: CollectorRegistry) -> Flask:
     app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = _MOST_BYTES
     duration = Histogram(

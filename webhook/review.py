@@ -6,6 +6,7 @@ from typing import Any
 
 import orjson
 
+from compatgate.decision.admit import Admit, Reject
 from compatgate.objects import Json
 from compatgate.text import plain
 
@@ -23,6 +24,7 @@ _POD = {
         "initContainers": _CONTAINERS,
         "imagePullSecrets": [{"name": str}],
         "schedulingGates": [{"name": str}],
+        "tolerations": [{"key": str, "operator": str, "value": str, "effect": str}],
         "nodeName": str,
         "nodeSelector": {...: str},
         "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": _TERMS}},
@@ -40,19 +42,6 @@ class Review:
     namespace: str
     pod: Json | None
     """None unless a pod is being created."""
-
-
-@dataclass(frozen=True, slots=True)
-class Admit:
-    outcome: str
-    patch: tuple[Json, ...] = ()
-    warnings: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True, slots=True)
-class Deny:
-    message: str
-    outcome: str = "rejected"
 
 
 def read_review(body: bytes) -> Review:
@@ -78,9 +67,9 @@ def read_review(body: bytes) -> Review:
     return Review(request["uid"], namespace, pod)
 
 
-def write_response(uid: str, result: Admit | Deny) -> bytes:
+def write_response(uid: str, result: Admit | Reject) -> bytes:
     response: Json = {"uid": uid, "allowed": isinstance(result, Admit)}
-    if isinstance(result, Deny):
+    if isinstance(result, Reject):
         response["status"] = {"code": 403, "reason": "Forbidden", "message": result.message}
     else:
         if result.patch:

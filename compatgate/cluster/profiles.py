@@ -16,9 +16,12 @@ class NamespaceChoice:
     profile: str = DEFAULT_PROFILE
 
 
-@dataclass(frozen=True, slots=True)
-class UnknownProfile:
+class _Missing(Profile):
     note: str
+
+    @property
+    def fault(self) -> str:
+        return self.note
 
 
 def read_choice(namespace: Json) -> NamespaceChoice:
@@ -26,13 +29,12 @@ def read_choice(namespace: Json) -> NamespaceChoice:
     return NamespaceChoice(labels.get(ENABLED_LABEL) == "true", labels.get(PROFILE_LABEL, DEFAULT_PROFILE))
 
 
-def chosen_profile(
-    config: Configuration, namespace: str, choice: NamespaceChoice
-) -> Profile | UnknownProfile:
-    known = ", ".join(profile.name for profile in config.profiles)
-    return config.profile(choice.profile) or UnknownProfile(
-        f"Namespace {namespace} asks for the profile {choice.profile!r}, which compatgate's configuration "
-        f"does not have. Set its label {PROFILE_LABEL} to one of {known}, or add the profile"
+def chosen_profile(config: Configuration, namespace: str, choice: NamespaceChoice) -> Profile:
+    return config.profile(choice.profile) or _Missing(
+        name=DEFAULT_PROFILE,
+        note=f"Namespace {namespace} asks for the profile {choice.profile!r}, which compatgate's "
+        f"configuration does not have. Set its label {PROFILE_LABEL} to one of "
+        f"{', '.join(profile.name for profile in config.profiles)}, or add the profile",
     )
 
 
@@ -42,7 +44,7 @@ class Profiles:
         self._client = client
         self._config = config
 
-    def for_new_pod(self, namespace: str) -> Profile | UnknownProfile:
+    def for_new_pod(self, namespace: str) -> Profile:
         """A pod can arrive before the news of its namespace does, so one not known as opted in is fetched."""
         choice = self._cached(namespace)
         if not choice.enabled:
@@ -50,7 +52,7 @@ class Profiles:
             choice = read_choice(found) if found else NamespaceChoice()
         return chosen_profile(self._config, namespace, choice)
 
-    def for_placed_pod(self, namespace: str) -> Profile | UnknownProfile:
+    def for_placed_pod(self, namespace: str) -> Profile:
         return chosen_profile(self._config, namespace, self._cached(namespace))
 
     def opted_in(self, namespace: str) -> bool:

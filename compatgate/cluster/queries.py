@@ -4,12 +4,11 @@ from compatgate.image.answers import Query
 from compatgate.kube.client import Client
 from compatgate.kube.resources import SECRETS
 from compatgate.objects import Json
-from compatgate.placement.pods import images, pull_secrets
+from compatgate.placement.view import PodView
 
 
-def queries_for(pod: Json, namespace: str) -> list[Query]:
-    secrets = pull_secrets(pod)
-    return [Query(image, namespace, secrets) for image in images(pod)]
+def queries_for(pod: PodView, namespace: str) -> list[Query]:
+    return [Query(image, namespace, pod.pull_secrets) for image in pod.images]
 
 
 def find_secret(client: Client, namespace: str, name: str) -> Json | None:

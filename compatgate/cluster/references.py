@@ -1,12 +1,10 @@
 """Which requirements live pods still depend on."""
 
-from collections.abc import Iterable
-
 from compatgate.kube.client import Client
 from compatgate.kube.resources import PODS
-from compatgate.names import NODE_LABEL_PREFIX
 from compatgate.objects import Json
 from compatgate.placement.constraints import required_terms
+from compatgate.placement.forms import hashes_in
 from compatgate.placement.pods import node_affinity
 
 LIVE_PODS = "status.phase!=Succeeded,status.phase!=Failed"
@@ -25,8 +23,3 @@ def labels_required_by(pod: Json) -> set[str]:
     keys = [clause["key"] for term in terms for clause in term.get("matchExpressions") or ()]
     keys += pod["spec"].get("nodeSelector") or ()
     return hashes_in(keys)
-
-
-def hashes_in(labels: Iterable[str]) -> set[str]:
-    """The requirement keys in those of these label names that are ours."""
-    return {label.removeprefix(NODE_LABEL_PREFIX) for label in labels if label.startswith(NODE_LABEL_PREFIX)}

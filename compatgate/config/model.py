@@ -58,6 +58,11 @@ class Profile(Section):
             raise ValueError("placement Pools needs poolLabel, such as karpenter.sh/nodepool")
         return self
 
+    @property
+    def fault(self) -> str:
+        """Why no pod that needs checking may go by this profile. Empty for one that was configured."""
+        return ""
+
 
 class NodeFeatures(Section):
     namespace: ObjectName = "node-feature-discovery"
@@ -120,3 +125,7 @@ class Configuration(Section):
 
     def profile(self, name: str) -> Profile | None:
         return next((profile for profile in self.profiles if profile.name == name), None)
+
+    @property
+    def pool_labels(self) -> set[str]:
+        return {each.pool_label for each in self.profiles if each.placement == "Pools" and each.pool_label}

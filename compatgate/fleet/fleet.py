@@ -1,209 +1,58 @@
-"""The cluster's nodes with their features: the one picture that every decision is made from."""
+"""The one picture of the cluster's nodes that every decision is made from."""
 
 import threading
 import time
-from collections.abc import Callable, Hashable, Mapping, Set
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Set
+from contextlib import contextmanager
 
-from compatgate.config.model import NodeFeatures
-from compatgate.fleet import node_features
-from compatgate.fleet.node_features import Description, FeatureReport, read_report
-from compatgate.kube.client import Client
-from compatgate.kube.resources import NODE_FEATURES, NODES
-from compatgate.matching.evaluate import judge
-from compatgate.matching.features import Features, FeatureStore
-from compatgate.matching.index import Match, NodeIndex
-from compatgate.matching.requirement import Requirement
-from compatgate.matching.selection import features_needed
-from compatgate.matching.verdict import Verdict
-from compatgate.objects import Key, key_of
-from compatgate.placement.nodes import Node, Taint, read_node
-from compatgate.spec.model import MATCHED
-
-T = TypeVar("T")
-
-_MOST_REMEMBERED = 128
+from compatgate.fleet.labels import LabelLedger
+from compatgate.fleet.node_features import FeatureReport
+from compatgate.fleet.pools import PoolBook
+from compatgate.fleet.table import NodeChange, NodeTable
+from compatgate.objects import Key
+from compatgate.placement.nodes import Node
 
 
-class _TooCostly(Exception):
-    pass
+class FleetView(NodeTable):
+    """The fleet, standing still, with what is derived from it. Not to be kept past `Fleet.view`."""
 
-
-@dataclass(frozen=True, slots=True)
-class NodeChange:
-    name: str
-    old: Node | None
-    new: Node | None
-    old_features: Features | None
-    features: Features | None
-    requirements: Set[str]
-    """The keys of those for which the node's score changed."""
-    new_taints: tuple[Taint, ...]
-    """Those that no node had before."""
-
-    @property
-    def relabelled(self) -> bool:
-        return (self.old.labels if self.old else None) != (self.new.labels if self.new else None)
+    def __init__(self, pool_labels: Set[str], pool_ttl: float) -> None:
+        super().__init__()
+        self.pools = PoolBook(self, pool_labels, pool_ttl)
+        self.labels = LabelLedger(self)
 
 
 class Fleet:
-    """Hold `lock` while reading. Listeners run under it, so what they derive is never behind the fleet."""
+    """Thread-safe. Listeners run before any other thread sees the change, so they are never behind it."""
 
-    def __init__(self) -> None:
-        self.lock = threading.RLock()
-        self._nodes: dict[str, Node] = {}
-        self._taints: dict[str, dict[Taint, set[str]]] = {}
-        self._descriptions: dict[str, Description] = {}
-        self._index = NodeIndex()
-        self._asked: dict[str, float] = {}
-        self._too_costly: set[str] = set()
-        self._remembered: dict[Hashable, Any] = {}
-        self._listeners: list[Callable[[NodeChange], None]] = []
+    def __init__(
+        self, pool_labels: Set[str] = frozenset(), pool_ttl: float = 0, clock: Callable[[], float] = time.time
+    ) -> None:
+        self._lock = threading.RLock()
+        self._view = FleetView(pool_labels, pool_ttl)
+        self._clock = clock
+        self._listeners: list[Callable[[FleetView, NodeChange], None]] = []
 
-    def on_change(self, listener: Callable[[NodeChange], None]) -> None:
+    def on_change(self, listener: Callable[[FleetView, NodeChange], None]) -> None:
         self._listeners.append(listener)
 
-    @property
-    def nodes(self) -> Mapping[str, Node]:
-        return self._nodes
-
-    @property
-    def taints(self) -> Mapping[str, Mapping[Taint, Set[str]]]:
-        return self._taints
-
-    def features(self, name: str) -> Features | None:
-        return self._index.features(name)
-
-    def affords(self, requirement: Requirement, cpu_seconds: float) -> bool:
-        """A spec's limits bound its cost on one node. This bounds it on all, which every other pod waits for.
-
-        A refusal stands until the requirement is forgotten.
-        """
-        deadline = time.thread_time() + cpu_seconds
-
-        def checkpoint() -> None:
-            if time.thread_time() > deadline:
-                raise _TooCostly
-
-        if self._ask(requirement).key not in self._too_costly:
-            try:
-                self._index.prepare(requirement, checkpoint)
-            except _TooCostly:
-                self._too_costly.add(requirement.key)
-        return requirement.key not in self._too_costly
-
-    def match(self, requirement: Requirement) -> Match:
-        return self._index.match(self._ask(requirement))
-
-    def score(self, requirement: Requirement, name: str) -> int | None:
-        return self._index.score(self._ask(requirement), name)
-
-    def causes(self, requirement: Requirement, among: Set[str] | None = None) -> list[str]:
-        return self._index.causes(self._ask(requirement), among)
-
-    def verdict(self, requirement: Requirement, name: str) -> Verdict:
-        return judge(requirement, self._index.platform(name), self._index.features(name))
-
-    def in_doubt(self, requirement: Requirement, name: str) -> bool:
-        """Whether the node could be failing `requirement` only because a NodeFeature is missing."""
-        if self.features(name) is None:
-            return True
-        return self._descriptions[name].may_be_missing(features_needed(requirement) - {MATCHED})
-
-    def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """Share a result between like pods, until any node changes."""
-        if key not in self._remembered:
-            value = compute()
-            if len(self._remembered) >= _MOST_REMEMBERED:
-                del self._remembered[next(iter(self._remembered))]
-            self._remembered[key] = value
-        result: T = self._remembered[key]
-        return result
-
-    def forget_idle(self, seconds: float, keep: Set[str]) -> None:
-        """Every requirement in the index is judged again whenever a node changes, so unused ones must go."""
-        with self.lock:
-            cutoff = time.monotonic() - seconds
-            for key in [key for key, at in self._asked.items() if at < cutoff and key not in keep]:
-                del self._asked[key]
-                self._too_costly.discard(key)
-                self._index.forget(key)
-                self._remembered.clear()
+    @contextmanager
+    def view(self) -> Iterator[FleetView]:
+        """Every other reader and writer waits meanwhile, so do no I/O inside."""
+        with self._lock:
+            yield self._view
 
     def set_node(self, key: Key, _old: Node | None, new: Node | None) -> None:
-        with self.lock:
-            old = self._nodes.get(key.name)
-            if old and new and old.uid != new.uid:
-                self.set_node(key, old, None)
-                old = None
-            description = self._descriptions.get(key.name)
-            if new is None:
-                self._nodes.pop(key.name, None)
-                if description:
-                    description.node_left()
-            else:
-                self._nodes[new.name] = new
-                if description and old is None:
-                    description.node_joined(new.uid)
-            self._publish(key.name, old, self.features(key.name) if old else self._merged(key.name))
+        with self.view() as view:
+            self._announce(view.set_node(key.name, new))
 
-    def set_part(self, key: Key, old: FeatureReport | None, new: FeatureReport | None) -> None:
-        with self.lock:
-            if old and new and old.node != new.node:
-                self.set_part(key, old, None)
-            if (part := new or old) is None:
-                return
-            node = self._nodes.get(part.node)
-            description = self._descriptions.setdefault(part.node, Description())
-            if new:
-                description.put(key, new, node.uid if node else None)
-            else:
-                description.remove(key, node.uid if node else None)
-            self._publish(part.node, node, description.merged())
+    def set_report(self, key: Key, old: FeatureReport | None, new: FeatureReport | None) -> None:
+        with self.view() as view:
+            self._announce(view.set_report(key, old, new))
 
-    def _ask(self, requirement: Requirement) -> Requirement:
-        self._asked[requirement.key] = time.monotonic()
-        return requirement
-
-    def _merged(self, name: str) -> Features | None:
-        description = self._descriptions.get(name)
-        return description.merged() if description else None
-
-    def _publish(self, name: str, old: Node | None, features: Features | None) -> None:
-        if not self._descriptions.get(name):
-            self._descriptions.pop(name, None)
-        new, before = self._nodes.get(name), self.features(name)
-        if old == new and (new is None or before == features):
-            return
-        changed = self._index.put(name, new.platform, features) if new else self._index.remove(name)
-        self._remembered.clear()
-        change = NodeChange(
-            name, old, new, before, self.features(name), changed, self._retaint(name, old, new)
-        )
-        for listener in self._listeners:
-            listener(change)
-
-    def _retaint(self, name: str, old: Node | None, new: Node | None) -> tuple[Taint, ...]:
-        had, has = set(old.taints if old else ()), set(new.taints if new else ())
-        for taint in had - has:
-            of_key = self._taints[taint.key]
-            of_key[taint].remove(name)
-            if not of_key[taint]:
-                del of_key[taint]
-            if not of_key:
-                del self._taints[taint.key]
-        unseen = tuple(taint for taint in has - had if taint not in self._taints.get(taint.key, ()))
-        for taint in has - had:
-            self._taints.setdefault(taint.key, {}).setdefault(taint, set()).add(name)
-        return unseen
-
-
-def load_fleet(client: Client, settings: NodeFeatures) -> Fleet:
-    """A reading at one moment, for the CLI. Raises `NotFound` if NFD's resources are not installed."""
-    fleet, store = Fleet(), FeatureStore()
-    for node in client.items(NODES):
-        fleet.set_node(key_of(node), None, read_node(node))
-    for obj in client.items(NODE_FEATURES, page_size=node_features.PAGE_SIZE):
-        fleet.set_part(key_of(obj), None, read_report(obj, settings, store))
-    return fleet
+    def _announce(self, changes: Iterable[NodeChange]) -> None:
+        for change in changes:
+            self._view.pools.node_changed(change, self._clock())
+            self._view.labels.node_changed(change)
+            for listener in self._listeners:
+                listener(self._view, change)

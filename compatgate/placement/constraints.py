@@ -105,6 +105,10 @@ def read_term(term: Json) -> SelectorTerm:
 
 def _clauses(clauses: Sequence[Json]) -> tuple[Clause, ...]:
     return tuple(
-        Clause(intern(c["key"]), intern(c["operator"]), frozenset(map(intern, c.get("values") or ())))
+        Clause(
+            intern(c.get("key") or ""),
+            intern(c.get("operator") or ""),
+            frozenset(map(intern, c.get("values") or ())),
+        )
         for c in clauses
     )

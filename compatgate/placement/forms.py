@@ -71,6 +71,11 @@ def label_value(score: int) -> str:
     return str(score).replace("-", "minus")
 
 
+def hashes_in(labels: Iterable[str]) -> set[str]:
+    """The requirement keys in those of these label names that are ours."""
+    return {label.removeprefix(NODE_LABEL_PREFIX) for label in labels if label.startswith(NODE_LABEL_PREFIX)}
+
+
 def _terms_for(names: Set[str], nodes: Mapping[str, Node]) -> list[Json]:
     """Terms that together match exactly these nodes: one by hostname, and one for each that has none."""
     unlabelled = [named(name) for name in sorted(n for n in names if nodes[n].hostname is None)]

@@ -37,10 +37,10 @@ class Toleration(NamedTuple):
 def tolerations_of(pod: Json) -> tuple[Toleration, ...]:
     return tuple(
         Toleration(
-            intern(t.get("key", "")),
+            intern(t.get("key") or ""),
             intern(t.get("operator") or "Equal"),
-            intern(t.get("value", "")),
-            intern(t.get("effect", "")),
+            intern(t.get("value") or ""),
+            intern(t.get("effect") or ""),
             t.get("tolerationSeconds"),
         )
         for t in pod["spec"].get("tolerations") or ()

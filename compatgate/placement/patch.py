@@ -16,7 +16,7 @@ class Change:
     """All that the releasing patch does besides removing the gate."""
 
     state: State
-    decision: Receipt = field(default_factory=Receipt)
+    receipt: Receipt = field(default_factory=Receipt)
     narrowing: Narrowing = field(default_factory=Narrowing)
     tolerations: tuple[Toleration, ...] = ()
     images: Mapping[str, str] = field(default_factory=dict)
@@ -25,7 +25,7 @@ class Change:
 
 def release_patch(pod: Json, change: Change) -> list[Json]:
     """Affinity can be changed only while a gate stands, so everything goes into this one patch."""
-    decision = change.decision.encode(pod["metadata"]["uid"])
+    receipt = change.receipt.encode(pod["metadata"]["uid"])
     return [
         unchanged_since(pod),
         *narrow(pod, change.narrowing),
@@ -36,7 +36,7 @@ def release_patch(pod: Json, change: Change) -> list[Json]:
             if container.image in change.images
         ),
         *set_entry(pod, "labels", STATE_LABEL, change.state.value),
-        *set_entry(pod, "annotations", DECISION_ANNOTATION, decision),
+        *set_entry(pod, "annotations", DECISION_ANNOTATION, receipt),
         {"op": "remove", "path": f"/spec/schedulingGates/{gates(pod).index(GATE)}"},
     ]
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from compatgate.names import GATE, TAGS_ANNOTATION
+from compatgate.names import GATE
 from compatgate.objects import Json, annotations_of
 
 
@@ -21,22 +21,6 @@ def containers(pod: Json) -> Iterator[Container]:
         for index, container in enumerate(pod["spec"].get(group) or ()):
             if image := container.get("image"):
                 yield Container(f"/spec/{group}/{index}", image, container.get("imagePullPolicy") == "Never")
-
-
-def images(pod: Json) -> list[str]:
-    return list(dict.fromkeys(container.image for container in containers(pod)))
-
-
-def never_pulls(pod: Json, image: str) -> bool:
-    return all(container.never_pulls for container in containers(pod) if container.image == image)
-
-
-def pull_secrets(pod: Json) -> tuple[str, ...]:
-    return tuple(secret.get("name") or "" for secret in pod["spec"].get("imagePullSecrets") or ())
-
-
-def tags(pod: Json) -> tuple[str, ...]:
-    return tuple(filter(None, map(str.strip, annotations_of(pod).get(TAGS_ANNOTATION, "").split(","))))
 
 
 def gates(pod: Json) -> list[str]:

@@ -2,11 +2,11 @@
 
 import re
 from dataclasses import dataclass
-from typing import Final
+from typing import Final, NamedTuple
 
 import orjson
 
-from compatgate.names import DECISION_ANNOTATION
+from compatgate.names import DECISION_ANNOTATION, Source
 from compatgate.objects import Json, annotations_of
 from compatgate.placement.constraints import Shape
 from compatgate.placement.forms import Form
@@ -15,18 +15,24 @@ VERSION: Final = 1
 REQUIREMENT_KEY: Final = re.compile("[0-9a-f]{32}")
 
 
+class CheckedClaim(NamedTuple):
+    source: Source
+    origin: str
+    requirement: str
+    """The key of its record and of its node label."""
+
+
 @dataclass(frozen=True, slots=True)
 class CheckedImage:
     image: str
     digest: str | None = None
     artifacts: tuple[str, ...] = ()
     """The digests of the artifacts in force: one, or one a platform."""
-    requirement: str | None = None
-    """The key of its record and of its node label."""
+    claims: tuple[CheckedClaim, ...] = ()
     unverified: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, weakref_slot=True)
 class Receipt:
     images: tuple[CheckedImage, ...] = ()
     form: Form | None = None
@@ -37,19 +43,10 @@ class Receipt:
 
     @property
     def requirements(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(image.requirement for image in self.images if image.requirement))
+        return tuple(dict.fromkeys(claim.requirement for image in self.images for claim in image.claims))
 
     def encode(self, uid: str) -> str:
-        images = [
-            _compact(
-                image=i.image,
-                digest=i.digest,
-                artifacts=i.artifacts,
-                requirement=i.requirement,
-                unverified=i.unverified or None,
-            )
-            for i in self.images
-        ]
+        images = list(map(_write_image, self.images))
         rest = _compact(form=self.form, nodes=self.nodes, ownTerms=self.own_terms)
         return orjson.dumps({"version": VERSION, "podUID": uid, "images": images} | rest).decode()
 
@@ -72,17 +69,33 @@ def receipt_of(pod: Json) -> Receipt | None:
         return None
 
 
-def _read_image(data: Json) -> CheckedImage:
-    key = data.get("requirement")
-    if key is not None and not REQUIREMENT_KEY.fullmatch(key):
-        raise ValueError("not a requirement's key")
-    return CheckedImage(
-        image=str(data["image"]),
-        digest=str(data["digest"]) if "digest" in data else None,
-        artifacts=tuple(map(str, data.get("artifacts", ()))),
-        requirement=key,
-        unverified=bool(data.get("unverified")),
+def _write_image(image: CheckedImage) -> Json:
+    first = image.claims[0].requirement if image.claims else None
+    implied = image.claims == _implied(image.artifacts, first)
+    return _compact(
+        image=image.image,
+        digest=image.digest,
+        artifacts=image.artifacts,
+        requirement=first,
+        claims=None if implied else [claim._asdict() for claim in image.claims],
+        unverified=image.unverified or None,
     )
+
+
+def _read_image(data: Json) -> CheckedImage:
+    artifacts = tuple(map(str, data.get("artifacts", ())))
+    claims = tuple(
+        CheckedClaim(Source(c["source"]), str(c["origin"]), c["requirement"]) for c in data.get("claims", ())
+    ) or _implied(artifacts, data.get("requirement"))
+    if not all(REQUIREMENT_KEY.fullmatch(claim.requirement) for claim in claims):
+        raise ValueError("not a requirement's key")
+    digest = str(data["digest"]) if "digest" in data else None
+    return CheckedImage(str(data["image"]), digest, artifacts, claims, bool(data.get("unverified")))
+
+
+def _implied(artifacts: tuple[str, ...], key: str | None) -> tuple[CheckedClaim, ...]:
+    """An artifact's claim, if it is the only one, is not spelled out."""
+    return () if key is None else (CheckedClaim(Source.ARTIFACT, ", ".join(artifacts), key),)
 
 
 def _compact(**fields: object) -> Json:

@@ -12,7 +12,7 @@ from compatgate.objects import Json
 from compatgate.runtime.flags import Address
 from compatgate.runtime.serving import Server
 from compatgate.text import plain
-from controller.extender.verbs import BadRequest, CannotTell, Extender
+from controller.extender.verbs import BadRequest, Extender, Unanswerable
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ def answer(extender: Extender, path: str, body: bytes) -> tuple[int, object]:
         return 200, verbs[path](orjson.loads(body))
     except (BadRequest, orjson.JSONDecodeError) as error:
         return 400, {"Error": str(error) if isinstance(error, BadRequest) else "the body is not JSON"}
-    except (CannotTell, ApiError) as error:
+    except (Unanswerable, ApiError) as error:
         # Only `filter` has a field for an error, and only there does the message reach the pod's events.
         return 200 if path == "/filter" else 503, {"Error": plain(str(error), 500)}
     except Exception:

@@ -1,8 +1,11 @@
 """`filter` and `prioritize`, in kube-scheduler's wire format."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from dataclasses import dataclass
 
-from compatgate.fleet.fleet import Fleet
+from compatgate.decision.cluster import ClusterView
+from compatgate.decision.needs import recorded_needs
+from compatgate.decision.standing import CannotTell, Fails, Fits, standing
 from compatgate.matching.requirement import Requirement
 from compatgate.objects import Json
 from compatgate.placement.forms import Form
@@ -15,30 +18,21 @@ class BadRequest(Exception):
     pass
 
 
-class CannotTell(Exception):
+class Unanswerable(Exception):
     """The scheduler is told so, and tries the pod again."""
 
 
+@dataclass
 class Extender:
-    def __init__(
-        self, fleet: Fleet, ready: Callable[[], bool], fetch: Callable[[str], Requirement | None]
-    ) -> None:
-        self.in_use = False
-        """Whether any scheduler has called."""
-        self._fleet = fleet
-        self._ready = ready
-        self._fetch = fetch
+    view: Callable[[], ClusterView]
+    fetch: Callable[[str], Requirement | None]
+    in_use: bool = False
+    """Whether any scheduler has called."""
 
     def filter(self, arguments: Json) -> Json:
         self.in_use = True
         pod, names, nodes = _read(arguments)
-        failed: dict[str, str] = {}
-        if requirements := self._requirements(pod):
-            with self._fleet.lock:
-                for image, requirement in requirements.items():
-                    compatible = self._fleet.match(requirement).nodes
-                    for name in set(names).difference(compatible, failed):
-                        failed[name] = self._why(image, requirement, name)
+        failed = {name: why for name, why in self._judge(pod, names).items() if isinstance(why, str)}
         # Unresolvable, because preempting other pods would not make a node compatible.
         result: Json = {"FailedAndUnresolvableNodes": failed}
         if nodes is None:
@@ -49,13 +43,7 @@ class Extender:
 
     def prioritize(self, arguments: Json) -> list[Json]:
         pod, names, _ = _read(arguments)
-        totals: dict[str, int] = {}
-        if requirements := set(self._requirements(pod).values()):
-            with self._fleet.lock:
-                for name in names:
-                    scores = [self._fleet.score(requirement, name) for requirement in requirements]
-                    if None not in scores:
-                        totals[name] = sum(filter(None, scores))
+        totals = {name: score for name, score in self._judge(pod, names).items() if isinstance(score, int)}
         lowest = min(totals.values(), default=0)
         spread = max(totals.values(), default=0) - lowest or 1
         return [
@@ -63,29 +51,31 @@ class Extender:
             for name in names
         ]
 
-    def _requirements(self, pod: Json) -> Mapping[str, Requirement]:
-        """Empty for a pod that is not ours."""
-        decision = receipt_of(pod)
-        if decision is None or not decision.requirements:
+    def _judge(self, pod: Json, names: list[str]) -> dict[str, int | str]:
+        """Each node's score, or why it is refused. Empty for a pod that is not ours."""
+        if (receipt := receipt_of(pod)) is None or not receipt.requirements:
             return {}
-        if not self._ready():
-            raise CannotTell("compatgate has not read the cluster's nodes and their features yet")
-        found = {}
-        for image in decision.images:
-            if image.requirement and (requirement := self._fetch(image.requirement)):
-                found[image.image] = requirement
-            elif image.requirement and decision.form is Form.EXTENDER:
-                raise CannotTell("compatgate's record of this pod's requirements is gone; recreate the pod")
-        return found
-
-    def _why(self, image: str, requirement: Requirement, name: str) -> str:
-        """The scheduler counts equal messages, as in "3 node(s) ...", so none names its node."""
-        if name not in self._fleet.nodes:
-            return "node(s) not yet known to compatgate"
-        reasons: dict[str, str] = self._fleet.remember(("reasons", requirement), dict)
-        if name not in reasons:
-            reasons[name] = self._fleet.verdict(requirement, name).reasons[0].cause.many
-        return f"node(s) not compatible with {image}: they {reasons[name]}"
+        needs = recorded_needs(receipt, self.fetch)
+        # Any other form has its affinity to go by.
+        if not needs.known and receipt.form is Form.EXTENDER:
+            raise Unanswerable("compatgate's record of this pod's requirements is gone; recreate the pod")
+        with self.view() as cluster:
+            if awaited := cluster.awaited(needs):
+                raise Unanswerable(f"waiting for {awaited}")
+            judged: dict[str, int | str] = cluster.fleet.remember(("extender", needs), dict)
+            for name in set(names).difference(judged):
+                match standing(needs, name, cluster):
+                    case Fits(score):
+                        judged[name] = score
+                    case (Fails() as failure) | CannotTell(apparent=Fails() as failure):
+                        # The scheduler counts equal messages, as in "3 node(s) ...", so none names its node.
+                        cause = failure.verdict().reasons[0].cause.many
+                        judged[name] = f"node(s) not compatible with {failure.image}: they {cause}"
+                    case _:
+                        judged[name] = (
+                            0 if name in cluster.fleet.nodes else "node(s) not yet known to compatgate"
+                        )
+            return {name: judged[name] for name in names}
 
 
 def _read(arguments: Json) -> tuple[Json, list[str], list[Json] | None]:

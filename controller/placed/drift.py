@@ -1,107 +1,97 @@
 """Pods whose node no longer meets what was recorded for them."""
 
-from collections.abc import Mapping
+from dataclasses import dataclass
 
-from compatgate.cluster.drift import describe_drift
 from compatgate.cluster.profiles import NamespaceChoice
-from compatgate.config.model import Profile
-from compatgate.fleet.fleet import NodeChange
-from compatgate.kube.client import Client
-from compatgate.kube.errors import NotFound
+from compatgate.decision.needs import Needs, recorded_needs
+from compatgate.decision.standing import Fails, Fits, Standing, standing
+from compatgate.fleet.fleet import FleetView
+from compatgate.fleet.table import NodeChange
 from compatgate.kube.events import Event, Recorder
 from compatgate.kube.loop import Again, Done, Loop, Outcome
-from compatgate.kube.resources import PODS
-from compatgate.matching.requirement import Requirement
 from compatgate.names import DRIFT_LABEL, EventReason
 from compatgate.objects import Key
+from controller.api import Api
 from controller.caches import Caches
 from controller.placed.eviction import Evictor, retry_after
 from controller.placed.pods import PlacedPod
-from controller.requirements import Requirements
+from controller.records import Records
 from controller.topics import Topics
 
 _REMIND_SECONDS = 300.0
 
 
+@dataclass
 class DriftReconciler:
-    def __init__(
-        self, client: Client, caches: Caches, records: Requirements, recorder: Recorder, evictor: Evictor
-    ) -> None:
+    api: Api
+    caches: Caches
+    records: Records
+    recorder: Recorder
+    evictor: Evictor
+
+    def __post_init__(self) -> None:
         self.loop: Loop[Key] = Loop("drift", self.reconcile)
-        self._client = client
-        self._caches = caches
-        self._records = records
-        self._recorder = recorder
-        self._evictor = evictor
         self._by_node: Topics[str] = Topics()
-        caches.placed.on_change(self._pod_changed)
-        caches.fleet.on_change(self._node_changed)
-        caches.profiles.informer.on_change(self._namespace_changed)
-        for informer in caches.all:
-            informer.on_listed(self.resume)
+
+    def watch(self) -> None:
+        self.caches.placed.on_change(self._pod_changed)
+        self.caches.fleet.on_change(self._node_changed)
+        self.caches.profiles.informer.on_change(self._namespace_changed)
+        self.caches.on_listed(self.resume)
 
     def reconcile(self, key: Key) -> Outcome:
-        pod = self._caches.placed.get(key)
-        if pod is None or not pod.node or pod.terminating or not self._caches.whole():
+        pod = self.caches.placed.get(key)
+        if pod is None or not pod.node or pod.terminating or not self.caches.whole():
             return Done()
-        recorded = {image: found for image, name in pod.images if (found := self._records.get(name))}
-        fleet = self._caches.fleet
-        with fleet.lock:
-            note = describe_drift(fleet, pod.node, recorded)
-            recovered = note is None and self._fits(pod)
-        if note is not None:
-            return self._drifted(key, pod, recorded, note)
-        if recovered and pod.drifted:
-            self._label(key, pod, None)
+        match self._standing(pod):
+            case Fails() as failure:
+                return self._drifted(key, pod, f"Node {pod.node} no longer meets {failure}")
+            case Fits() if pod.drifted:
+                self.api.label_pod(key, pod.uid, {DRIFT_LABEL: None})
         return Done()
 
     def resume(self) -> None:
-        if self._caches.whole():
-            for key, pod in self._caches.placed.snapshot().items():
+        if self.caches.whole():
+            for key, pod in self.caches.placed.snapshot().items():
                 self._consider(key, pod)
 
     def count(self) -> int:
-        return sum(pod.drifted for pod in self._caches.placed.snapshot().values())
+        return sum(pod.drifted for pod in self.caches.placed.snapshot().values())
 
-    def _drifted(self, key: Key, pod: PlacedPod, recorded: Mapping[str, Requirement], note: str) -> Outcome:
+    def _needs(self, pod: PlacedPod) -> Needs:
+        return recorded_needs(pod.receipt, self.records.get)
+
+    def _standing(self, pod: PlacedPod) -> Standing:
+        with self.caches.view() as cluster:
+            return standing(self._needs(pod), pod.node, cluster)
+
+    def _drifted(self, key: Key, pod: PlacedPod, note: str) -> Outcome:
         try:
             if not pod.drifted:
-                self._label(key, pod, "true")
+                self.api.label_pod(key, pod.uid, {DRIFT_LABEL: "true"})
         finally:
-            self._recorder.report("drift", Event(key, pod.uid, EventReason.DRIFT, note))
-        profile = self._caches.profiles.for_placed_pod(key.namespace)
-        if not isinstance(profile, Profile) or profile.on_drift != "Evict" or len(recorded) < len(pod.images):
+            self.recorder.report("drift", Event(key, pod.uid, EventReason.DRIFT, note))
+        profile = self.caches.profiles.for_placed_pod(key.namespace)
+        if profile.on_drift != "Evict":
             return Again(_REMIND_SECONDS)
-        attempt = self._evictor.evict(key, pod, tuple(dict.fromkeys(recorded.values())), profile)
+        attempt = self.evictor.evict(key, pod, self._needs(pod), profile)
         if attempt.note:
-            self._recorder.report(
+            self.recorder.report(
                 "eviction", Event(key, pod.uid, EventReason.DRIFT, f"{attempt.note}. {note}")
             )
         return Again(retry_after(self.loop.queue.waiting()) if attempt.retry else _REMIND_SECONDS)
 
-    def _label(self, key: Key, pod: PlacedPod, value: str | None) -> None:
-        patch = {"metadata": {"uid": pod.uid, "labels": {DRIFT_LABEL: value}}}
-        try:
-            self._client.patch(PODS, key.name, patch, key.namespace)
-        except NotFound:
-            return
-
-    def _fits(self, pod: PlacedPod) -> bool:
-        recorded = (self._records.get(name) for _, name in pod.images)
-        with self._caches.fleet.lock:
-            return all(r is not None and self._caches.fleet.score(r, pod.node) is not None for r in recorded)
-
     def _consider(self, key: Key, pod: PlacedPod) -> None:
         """Nearly every pod fits its node, and is not worth a trip through the queue."""
-        if pod.node and pod.images and (pod.drifted or not self._fits(pod)):
+        if pod.node and (pod.drifted or not isinstance(self._standing(pod), Fits)):
             self.loop.queue.add(key)
 
     def _pod_changed(self, key: Key, _old: PlacedPod | None, new: PlacedPod | None) -> None:
-        self._by_node.follow(key, [new.node] if new and new.node and new.images else [])
-        if new and self._caches.nodes_known():
+        self._by_node.follow(key, [new.node] if new and new.node else [])
+        if new and self.caches.nodes_known():
             self._consider(key, new)
 
-    def _node_changed(self, change: NodeChange) -> None:
+    def _node_changed(self, _fleet: FleetView, change: NodeChange) -> None:
         if change.requirements or change.features != change.old_features:
             for key in self._by_node.followers(change.name):
                 self.loop.queue.add(key)
@@ -109,6 +99,6 @@ class DriftReconciler:
     def _namespace_changed(
         self, namespace: Key, old: NamespaceChoice | None, new: NamespaceChoice | None
     ) -> None:
-        for key, pod in self._caches.placed.snapshot().items() if old and new else ():
+        for key, pod in self.caches.placed.snapshot().items() if old and new else ():
             if pod.drifted and key.namespace == namespace.name:
                 self.loop.queue.add(key)

@@ -6,15 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from compatgate.config.model import Evictions, Profile
-from compatgate.decision.candidates import candidates_for
-from compatgate.kube.client import Client
+from compatgate.decision.afresh import afresh
+from compatgate.decision.needs import Needs
 from compatgate.kube.errors import ApiError, Conflict, NotFound, TooManyRequests, Unreachable
-from compatgate.kube.resources import PODS
-from compatgate.matching.requirement import Requirement
 from compatgate.objects import Json, Key
-from compatgate.placement.constraints import constraints_of
-from compatgate.placement.nodes import tolerations_of
-from compatgate.placement.receipt import receipt_of
+from compatgate.placement.view import view_of
+from controller.api import Api
 from controller.caches import Caches
 from controller.placed.pods import PlacedPod
 from controller.rate import Bucket
@@ -27,7 +24,7 @@ _RECREATORS = ("apps/v1/ReplicaSet", "apps/v1/StatefulSet", "v1/ReplicationContr
 
 
 @dataclass(frozen=True, slots=True)
-class Attempt:
+class EvictionAttempt:
     note: str
     """A sentence for the pod's event."""
     evicted: bool = False
@@ -40,74 +37,57 @@ def retry_after(waiting: int) -> float:
 
 
 class Evictor:
-    def __init__(
-        self, client: Client, settings: Evictions, caches: Caches, on_evicted: Callable[[], None]
-    ) -> None:
-        self._client = client
+    def __init__(self, api: Api, caches: Caches, settings: Evictions, on_evicted: Callable[[], None]) -> None:
+        self._api = api
         self._caches = caches
         self._on_evicted = on_evicted
         self._bucket = Bucket(settings.per_minute / 60, settings.per_minute)
 
-    def evict(
-        self, key: Key, pod: PlacedPod, requirements: tuple[Requirement, ...], profile: Profile
-    ) -> Attempt:
+    def evict(self, key: Key, pod: PlacedPod, needs: Needs, profile: Profile) -> EvictionAttempt:
         if pod.controller not in _RECREATORS:
-            return Attempt("Not evicted: only pods of a ReplicaSet, StatefulSet or ReplicationController are")
+            return EvictionAttempt(
+                "Not evicted: only pods of a ReplicaSet, StatefulSet or ReplicationController are"
+            )
         if not self._caches.profiles.opted_in(key.namespace):
-            return Attempt("Not evicted: the namespace has opted out, so a replacement would go unchecked")
+            return EvictionAttempt(
+                "Not evicted: the namespace has opted out, so a replacement would go unchecked"
+            )
         if self._bucket.take(time.monotonic()):
-            return Attempt("Eviction is waiting its turn under the rate limit", retry=True)
+            return EvictionAttempt("Eviction is waiting its turn under the rate limit", retry=True)
         attempt = None
         try:
-            attempt = self._attempt(key, pod, requirements, profile)
+            attempt = self._attempt(key, pod, needs, profile)
         finally:
             # After an error the eviction may have happened, so its token stays spent.
             if attempt and not attempt.evicted:
                 self._bucket.give_back()
         return attempt
 
-    def _attempt(
-        self, key: Key, pod: PlacedPod, requirements: tuple[Requirement, ...], profile: Profile
-    ) -> Attempt:
-        stored = self._client.find(PODS, key.name, key.namespace)
+    def _attempt(self, key: Key, pod: PlacedPod, needs: Needs, profile: Profile) -> EvictionAttempt:
+        stored = self._api.find_pod(key)
         if stored is None or not _as_cached(stored, pod):
-            return Attempt("", retry=True)
-        if not self._has_somewhere_to_go(stored, requirements, profile):
-            return Attempt("Not evicted: no compatible node could take its replacement", retry=True)
+            return EvictionAttempt("", retry=True)
+        with self._caches.view() as cluster:
+            elsewhere = afresh(view_of(stored, pod.receipt), needs, profile, cluster, time.time())
+        if not elsewhere:
+            return EvictionAttempt("Not evicted: no compatible node could take its replacement", retry=True)
         conditions = {"uid": pod.uid}
         if not pod.node:
             # It may be bound at any moment, and is then no longer stranded.
             conditions["resourceVersion"] = stored["metadata"]["resourceVersion"]
-        eviction = {
-            "apiVersion": "policy/v1",
-            "kind": "Eviction",
-            "metadata": key._asdict(),
-            "deleteOptions": {"preconditions": conditions},
-        }
         try:
-            self._client.request("POST", PODS.path(*key, "eviction"), eviction)
+            self._api.evict(key, conditions)
         except (NotFound, Conflict):
-            return Attempt("", retry=True)
+            return EvictionAttempt("", retry=True)
         except TooManyRequests:
-            return Attempt("Not evicted yet: its disruption budget does not allow it", retry=True)
+            return EvictionAttempt("Not evicted yet: its disruption budget does not allow it", retry=True)
         except Unreachable:
             raise
         except ApiError as error:
-            return Attempt(f"Eviction was refused: {error}", retry=True)
+            return EvictionAttempt(f"Eviction was refused: {error}", retry=True)
         self._on_evicted()
         log.info("evicted", extra={"pod": str(key), "node": pod.node})
-        return Attempt("Evicted, so that its replacement is placed afresh", evicted=True)
-
-    def _has_somewhere_to_go(
-        self, pod: Json, requirements: tuple[Requirement, ...], profile: Profile
-    ) -> bool:
-        if (decision := receipt_of(pod)) is None:
-            return False
-        fleet, tolerations = self._caches.fleet, tolerations_of(pod)
-        own = constraints_of(pod).cut_to(decision.own_terms)
-        with fleet.lock:
-            eligible = candidates_for(fleet, requirements, own, self._caches.confinement(profile)).eligible
-            return any(fleet.nodes[name].accepts(tolerations) for name in eligible)
+        return EvictionAttempt("Evicted, so that its replacement is placed afresh", evicted=True)
 
 
 def _as_cached(stored: Json, pod: PlacedPod) -> bool:

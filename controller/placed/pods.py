@@ -1,8 +1,8 @@
 """The little that is kept of each released pod."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from sys import intern
-from typing import Final
+from typing import Any, Final, TypeVar
 from weakref import WeakValueDictionary
 
 from compatgate.cluster.references import labels_required_by
@@ -11,10 +11,12 @@ from compatgate.kube.resources import PODS
 from compatgate.names import DRIFT_LABEL, STATE_LABEL, TOLERATIONS_ANNOTATION, State
 from compatgate.objects import Json, annotations_of, labels_of
 from compatgate.placement import pods
-from compatgate.placement.constraints import Constraints, constraints_of
 from compatgate.placement.forms import Form
 from compatgate.placement.nodes import Toleration, tolerations_of
 from compatgate.placement.receipt import Receipt, receipt_of
+from compatgate.placement.view import PodView, view_of
+
+T = TypeVar("T")
 
 PLACED_PODS: Final = Selection(
     PODS,
@@ -24,22 +26,12 @@ PLACED_PODS: Final = Selection(
 )
 
 
-@dataclass(frozen=True, slots=True, weakref_slot=True)
-class Unscheduled:
-    """Of a pod that was released with a list of names, and that the scheduler has found no room for."""
-
-    own: Constraints
-    written: Constraints
-    tolerations: tuple[Toleration, ...]
-
-
 @dataclass(frozen=True, slots=True)
 class PlacedPod:
     uid: str
     node: str
     """Empty until it is bound."""
-    images: tuple[tuple[str, str], ...]
-    """Each image that has a requirement, with the requirement's key."""
+    receipt: Receipt
     labels: tuple[str, ...]
     """The keys of the requirements whose node labels its affinity names."""
     drifted: bool
@@ -48,40 +40,36 @@ class PlacedPod:
     thresholds: str | None
     tolerations: tuple[Toleration, ...]
     """Kept only if it has thresholds."""
-    unscheduled: Unscheduled | None
+    unscheduled: PodView | None
+    """If it was released with a list of names, and the scheduler has found no room for it."""
 
 
 class PlacedReader:
     def __init__(self) -> None:
-        # A list of names is large, and a workload's replicas all have the same one.
-        self._shared: WeakValueDictionary[int, Unscheduled] = WeakValueDictionary()
+        self._shared: WeakValueDictionary[int, Any] = WeakValueDictionary()
 
     def __call__(self, pod: Json) -> PlacedPod | None:
-        if pods.is_finished(pod) or (decision := receipt_of(pod)) is None:
+        if pods.is_finished(pod) or (receipt := receipt_of(pod)) is None:
             return None
         thresholds = annotations_of(pod).get(TOLERATIONS_ANNOTATION)
-        images = tuple((intern(i.image), intern(i.requirement)) for i in decision.images if i.requirement)
-        if not images and thresholds is None:
+        if not receipt.requirements and thresholds is None:
             return None
+        stuck = receipt.form is Form.NAMES and pods.is_unschedulable(pod)
+        labels = labels_required_by(pod) if receipt.form is Form.NODE_LABEL else ()
         return PlacedPod(
             uid=pod["metadata"]["uid"],
             node=intern(pod["spec"].get("nodeName", "")),
-            images=images,
-            labels=tuple(map(intern, sorted(labels_required_by(pod))))
-            if decision.form is Form.NODE_LABEL
-            else (),
+            receipt=self._share(receipt),
+            labels=tuple(map(intern, sorted(labels))),
             drifted=DRIFT_LABEL in labels_of(pod),
             terminating=pods.is_terminating(pod),
             controller=intern(pods.controller_kind(pod)),
             thresholds=None if thresholds is None else intern(thresholds),
             tolerations=() if thresholds is None else tolerations_of(pod),
-            unscheduled=self._unscheduled(pod, decision),
+            unscheduled=self._share(replace(view_of(pod, receipt), body={})) if stuck else None,
         )
 
-    def _unscheduled(self, pod: Json, decision: Receipt) -> Unscheduled | None:
-        if decision.form is not Form.NAMES or not pods.is_unschedulable(pod):
-            return None
-        written = constraints_of(pod)
-        fresh = Unscheduled(written.cut_to(decision.own_terms), written, tolerations_of(pod))
-        shared = self._shared.setdefault(hash(fresh), fresh)
+    def _share(self, fresh: T) -> T:
+        """A workload's replicas all have the same, and a list of names is large."""
+        shared: T = self._shared.setdefault(hash(fresh), fresh)
         return shared if shared == fresh else fresh

@@ -1,18 +1,19 @@
 """Gives released pods tolerations for satisfying taint values that appear later."""
 
-from compatgate.config.model import Profile
-from compatgate.fleet.fleet import NodeChange
-from compatgate.kube.client import Client
+from dataclasses import dataclass
+
+from compatgate.fleet.fleet import FleetView
+from compatgate.fleet.table import NodeChange
 from compatgate.kube.errors import Conflict, Forbidden, NotFound, Refused
 from compatgate.kube.events import Event, Recorder
 from compatgate.kube.loop import Again, Done, Loop, Outcome
-from compatgate.kube.resources import PODS
 from compatgate.names import EventReason
 from compatgate.objects import Key
 from compatgate.placement.nodes import Toleration, tolerations_of
 from compatgate.placement.patch import append, unchanged_since
 from compatgate.placement.thresholds.parse import ThresholdError, read_thresholds
 from compatgate.placement.thresholds.resolve import Additions, additions
+from controller.api import Api
 from controller.caches import Caches
 from controller.placed.pods import PlacedPod
 from controller.topics import Topics
@@ -21,34 +22,38 @@ _RETRY_SECONDS = 0.05
 _REMIND_SECONDS = 300.0
 
 
+@dataclass
 class ThresholdReconciler:
     """Also reports every fault in a pod's thresholds, from the moment that the pod is released."""
 
-    def __init__(self, client: Client, caches: Caches, recorder: Recorder) -> None:
+    api: Api
+    caches: Caches
+    recorder: Recorder
+
+    def __post_init__(self) -> None:
         self.loop: Loop[Key] = Loop("thresholds", self.reconcile, workers=2)
-        self._client = client
-        self._caches = caches
-        self._recorder = recorder
         self._by_taint_key: Topics[str] = Topics()
-        caches.placed.on_change(self._pod_changed)
-        caches.fleet.on_change(self._node_changed)
-        caches.nodes.on_listed(self.resume)
+
+    def watch(self) -> None:
+        self.caches.placed.on_change(self._pod_changed)
+        self.caches.fleet.on_change(self._node_changed)
+        self.caches.nodes.on_listed(self.resume)
 
     def reconcile(self, key: Key) -> Outcome:
-        pod, fleet = self._caches.placed.get(key), self._caches.fleet
-        if pod is None or pod.thresholds is None or pod.terminating or not self._caches.nodes.synced.is_set():
+        pod = self.caches.placed.get(key)
+        if pod is None or pod.thresholds is None or pod.terminating or not self.caches.nodes.synced.is_set():
             return Done()
-        profile = self._caches.profiles.for_new_pod(key.namespace)
-        if not isinstance(profile, Profile):
-            self._recorder.report(
-                "thresholds", Event(key, pod.uid, EventReason.UNKNOWN_PROFILE, profile.note)
+        profile = self.caches.profiles.for_new_pod(key.namespace)
+        if profile.fault:
+            self.recorder.report(
+                "thresholds", Event(key, pod.uid, EventReason.UNKNOWN_PROFILE, profile.fault)
             )
             return Again(_REMIND_SECONDS)
         if isinstance(thresholds := read_thresholds(pod.thresholds), ThresholdError):
             added = Additions(faults=(str(thresholds),))
         else:
             settings = profile.threshold_tolerations
-            with fleet.lock:
+            with self.caches.fleet.view() as fleet:
                 added = additions(thresholds, pod.tolerations, fleet.taints, settings, bound=bool(pod.node))
         faults = list(added.faults)
         try:
@@ -58,22 +63,22 @@ class ThresholdReconciler:
             return Again(_RETRY_SECONDS)
         except (Forbidden, Refused) as error:
             faults.append(f"The API server refused more tolerations: {error}")
-        self._recorder.report(
+        self.recorder.report(
             "thresholds", *(Event(key, pod.uid, EventReason.INVALID_TOLERATION, f) for f in faults)
         )
         return Again(_REMIND_SECONDS) if faults else Done()
 
     def resume(self) -> None:
-        for key, pod in self._caches.placed.snapshot().items():
+        for key, pod in self.caches.placed.snapshot().items():
             if pod.thresholds is not None:
                 self.loop.queue.add(key)
 
     def _add(self, key: Key, pod: PlacedPod, tolerations: tuple[Toleration, ...]) -> None:
-        stored = self._client.find(PODS, key.name, key.namespace)
+        stored = self.api.find_pod(key)
         # If our copy is behind, the informer is about to bring this pod round again.
         if stored and stored["metadata"]["uid"] == pod.uid and tolerations_of(stored) == pod.tolerations:
             operations = append(stored, "tolerations", [toleration.as_json() for toleration in tolerations])
-            self._client.patch(PODS, key.name, [unchanged_since(stored), *operations], key.namespace)
+            self.api.patch_pod(stored, [unchanged_since(stored), *operations])
 
     def _pod_changed(self, key: Key, old: PlacedPod | None, new: PlacedPod | None) -> None:
         text = new.thresholds if new else None
@@ -82,11 +87,11 @@ class ThresholdReconciler:
         if text is not None:
             self.loop.queue.add(key)
 
-    def _node_changed(self, change: NodeChange) -> None:
+    def _node_changed(self, _fleet: FleetView, change: NodeChange) -> None:
         for taint in change.new_taints:
             # Pods on this node are about to be evicted for want of the toleration, so they go first.
             for key in self._by_taint_key.followers(taint.key):
-                pod = self._caches.placed.get(key)
+                pod = self.caches.placed.get(key)
                 self.loop.queue.add(key, urgent=pod is not None and pod.node == change.name)
 
 

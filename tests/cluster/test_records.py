@@ -4,14 +4,15 @@ from pathlib import Path
 import pytest
 
 from compatgate import parse_spec
-from compatgate.cluster.pool_records import PoolKey, read_pool_record
+from compatgate.cluster.pool_records import pool_record_body, read_pool_record
 from compatgate.cluster.records import DAMAGED, RequirementRecord, read_requirement_record
+from compatgate.fleet.samples import PoolKey
 from compatgate.matching.evaluate import judge
 from compatgate.matching.features import FeatureStore
 from compatgate.matching.requirement import Requirement
 from compatgate.placement.receipt import receipt_of
 from sandbox.objects import compatibility, features, needs, spec
-from tests.cluster.build import World, requirement
+from tests.fleet.build import World, requirement
 
 STORED = json.loads((Path(__file__).parent / "stored-v1.json").read_text())
 
@@ -39,7 +40,7 @@ def test_a_pool_comes_back_with_each_kind_of_node_once():
         world.add(f"n{number}", own, {"pool": "p", "instance-id": f"i-{number}"})
     written = world.pools.record(PoolKey("pool", "p"), now=1000)
     assert len(written.samples) == 2
-    assert read_pool_record(written.body(), FeatureStore()) == written
+    assert read_pool_record(pool_record_body(written), FeatureStore()) == written
 
 
 def test_what_version_1_stored_still_opens():

@@ -3,18 +3,18 @@ import pytest
 
 from compatgate.names import DECISION_ANNOTATION
 from compatgate.placement.forms import Form
-from compatgate.placement.receipt import CheckedImage, Receipt
+from compatgate.placement.receipt import CheckedClaim, CheckedImage, Receipt
 from controller.extender.server import answer
 from controller.extender.verbs import Extender
 from sandbox.objects import compatibility, features, node, pod, spec
-from tests.cluster.build import World, requirement, stored
+from tests.fleet.build import World, requirement, stored
 
 NEEDED = requirement(spec(compatibility("AMX", weight=90), compatibility("AVX2", weight=10)))
 NAMES = ["best", "old", "fair", "stranger"]
 
 
 def ours(form=Form.EXTENDER, uid="uid-1"):
-    decision = Receipt((CheckedImage("app", requirement=NEEDED.key),), form)
+    decision = Receipt((CheckedImage("app", claims=(CheckedClaim("Artifact", "", NEEDED.key),)),), form)
     return stored(pod("p", "app", annotations={DECISION_ANNOTATION: decision.encode(uid)}))
 
 
@@ -22,7 +22,9 @@ def ask(verb, body, ready=True, recorded=True):
     world = World()
     for name, flags in {"best": ["AMX"], "fair": ["AVX2"], "old": []}.items():
         world.add(name, features(*flags))
-    extender = Extender(world.fleet, lambda: ready, lambda _key: NEEDED if recorded else None)
+    extender = Extender(
+        lambda: world.view(nodes_unknown="" if ready else "nodes"), lambda _key: NEEDED if recorded else None
+    )
     return answer(extender, f"/{verb}", body if isinstance(body, bytes) else orjson.dumps(body))
 
 

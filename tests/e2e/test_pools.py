@@ -4,7 +4,8 @@ import secrets
 
 import pytest
 
-from compatgate.cluster.pool_records import PoolKey
+from compatgate.cluster.pool_records import pool_record_name
+from compatgate.fleet.samples import PoolKey
 from compatgate.kube.resources import CONFIG_MAPS, NODE_FEATURE_GROUPS
 from compatgate.names import DEFAULT_NAMESPACE
 from sandbox.control_plane import NFD_NAMESPACE
@@ -22,7 +23,7 @@ def flag():
 
 
 def record(sandbox, pool):
-    return sandbox.client.find(CONFIG_MAPS, PoolKey(POOL, pool).record_name, DEFAULT_NAMESPACE)
+    return sandbox.client.find(CONFIG_MAPS, pool_record_name(PoolKey(POOL, pool)), DEFAULT_NAMESPACE)
 
 
 @pools

@@ -2,12 +2,12 @@ import orjson
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from webhook.policy import admit, is_exempt
 
 from compatgate.cluster.queries import queries_for
 from compatgate.config.model import Profile
 from sandbox.objects import label_in, pod, required
-from tests.controller.test_images import FOUND
-from webhook.policy import admit, is_exempt
+from tests.decision.cases import FOUND
 from webhook.review import MalformedReview, read_review, write_response
 
 

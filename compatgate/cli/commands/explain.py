@@ -1,3 +1,4 @@
+import time
 from contextlib import suppress
 from dataclasses import asdict
 
@@ -49,11 +50,11 @@ def command(name: str, whole: bool, registry: RegistryFlags, cluster: Cluster, o
     from compatgate.placement.pods import is_gated
 
     facts = gather(cluster, name, registry)
-    report = explain(facts)
+    report = explain(facts, time.time())
     if output:
         print_data(asdict(report), output)
     else:
         print_report(report, whole)
     if not report.placeable:
-        unanswered = not is_gated(facts.pod) and any(image.unreadable for image in facts.images)
+        unanswered = not is_gated(facts.pod.body) and not facts.needs.known
         raise click.exceptions.Exit(ERROR if unanswered else NO)

@@ -8,11 +8,14 @@ from compatgate.cli.explain.report import EventReport, Explanation, ImageReport,
 from compatgate.cli.explain.rules import report_sets
 from compatgate.cli.inputs.inventory import candidates_in
 from compatgate.cli.render.output import counted, some
-from compatgate.cli.render.verdicts import group, judge_all
-from compatgate.cluster.profiles import NamespaceChoice, UnknownProfile
+from compatgate.cli.render.verdicts import DescribedNode, group, judge_all
+from compatgate.cluster.profiles import NamespaceChoice
 from compatgate.config.model import Profile
-from compatgate.fleet.fleet import Fleet
-from compatgate.fleet.groups import Confinement
+from compatgate.decision.cluster import ClusterView
+from compatgate.decision.decide import decide
+from compatgate.decision.needs import ImageNeeds, Needs
+from compatgate.decision.outcomes import Hold, Release
+from compatgate.decision.standing import CannotTell, Fails, standing
 from compatgate.matching.requirement import Requirement
 from compatgate.matching.verdict import Verdict
 from compatgate.names import (
@@ -21,68 +24,61 @@ from compatgate.names import (
     GATE,
     SKIP_LABEL,
     STATE_LABEL,
-    TOLERATIONS_ANNOTATION,
+    EventReason,
     State,
 )
-from compatgate.objects import Json, annotations_of, key_of, labels_of
-from compatgate.placement.constraints import constraints_of
+from compatgate.objects import Json, key_of, labels_of
 from compatgate.placement.forms import Form
-from compatgate.placement.nodes import tolerations_of
-from compatgate.placement.pods import gates, is_gated, tags
-from compatgate.placement.receipt import receipt_of
+from compatgate.placement.pods import gates, is_gated
+from compatgate.placement.receipt import Receipt
 from compatgate.placement.thresholds.parse import ThresholdError, parse_thresholds
 from compatgate.placement.thresholds.resolve import additions, resolve
-
-
-@dataclass(frozen=True, slots=True)
-class ImageFacts:
-    image: str
-    digest: str | None
-    artifacts: tuple[str, ...] = ()
-    requirement: Requirement | None = None
-    notes: tuple[str, ...] = ()
-    unreadable: bool = False
+from compatgate.placement.view import PodView
 
 
 @dataclass(frozen=True, slots=True)
 class PodFacts:
-    pod: Json
+    pod: PodView
+    receipt: Receipt | None
     choice: NamespaceChoice | None
     """None if the namespace could not be read."""
-    profile: Profile | UnknownProfile
-    images: Sequence[ImageFacts]
-    fleet: Fleet
-    within: Confinement | None
+    profile: Profile
+    needs: Needs
+    cluster: ClusterView
     events: Sequence[Json]
 
 
-Verdicts = Mapping[str, Mapping[str, Verdict]]
-"""By image, then by node."""
+Verdicts = Mapping[Requirement, Mapping[str, Verdict]]
+"""The words for each node. They decide nothing."""
 
 
-def explain(facts: PodFacts) -> Explanation:
-    pod, candidates = facts.pod, candidates_in(facts.fleet)
-    verdicts = {i.image: judge_all(i.requirement, candidates) for i in facts.images if i.requirement}
-    groups = [] if any(image.unreadable for image in facts.images) else _node_groups(facts, verdicts)
-    placeable, conclusion = _conclude(facts, verdicts, groups)
-    decision = receipt_of(pod)
-    return Explanation(
-        pod=str(key_of(pod)),
-        state=State.GATED.value if is_gated(pod) else labels_of(pod).get(STATE_LABEL, "never gated"),
-        profile=facts.choice.profile if facts.choice else DEFAULT_PROFILE,
-        form=decision.form.value if decision and decision.form else None,
-        tags=list(tags(pod)),
-        node=pod["spec"].get("nodeName"),
-        placeable=placeable,
-        summary=[conclusion, *_circumstances(facts)],
-        images=[_image(image, facts, verdicts.get(image.image, {})) for image in facts.images],
-        nodes=groups,
-        thresholds=_thresholds(facts),
-        events=[
-            EventReport(event.get("type", ""), event.get("reason", ""), event.get("note", ""))
-            for event in sorted(facts.events, key=_last_seen)
-        ],
-    )
+def explain(facts: PodFacts, now: float) -> Explanation:
+    pod, receipt = facts.pod, facts.receipt
+    with facts.cluster as cluster:
+        decided = None if pod.node else decide(pod, facts.needs, facts.profile, cluster, now)
+        invalid = isinstance(decided, Hold) and decided.reason is EventReason.INVALID_SPEC
+        nodes = candidates_in(cluster.fleet)
+        verdicts = {} if invalid else {each: judge_all(each, nodes) for each in facts.needs.requirements}
+        groups = _node_groups(facts, verdicts) if facts.needs.known and not invalid else []
+        placeable, conclusion = _unbound(facts, decided, groups) if decided else _bound(facts)
+        state = labels_of(pod.body).get(STATE_LABEL, "never gated")
+        return Explanation(
+            pod=str(key_of(pod.body)),
+            state=State.GATED.value if GATE in pod.gates else state,
+            profile=facts.choice.profile if facts.choice else DEFAULT_PROFILE,
+            form=receipt.form.value if receipt and receipt.form else None,
+            tags=list(pod.tags),
+            node=pod.node or None,
+            placeable=placeable,
+            summary=[conclusion, *_circumstances(facts)],
+            images=[_image(image, facts, nodes, verdicts) for image in facts.needs.images],
+            nodes=groups,
+            thresholds=_thresholds(facts),
+            events=[
+                EventReport(event.get("type", ""), event.get("reason", ""), event.get("note", ""))
+                for event in sorted(facts.events, key=_last_seen)
+            ],
+        )
 
 
 def _last_seen(event: Json) -> str:
@@ -90,102 +86,126 @@ def _last_seen(event: Json) -> str:
     return str(repeated or event.get("eventTime") or event["metadata"]["creationTimestamp"])
 
 
-def _image(image: ImageFacts, facts: PodFacts, verdicts: Mapping[str, Verdict]) -> ImageReport:
-    requirement = image.requirement
+def _image(
+    image: ImageNeeds, facts: PodFacts, nodes: Sequence[DescribedNode], verdicts: Verdicts
+) -> ImageReport:
+    judged = [claim.requirement for claim in image.claims if claim.requirement in verdicts]
+    fitting = sum(all(verdicts[each][node.name].compatible for each in judged) for node in nodes)
     return ImageReport(
         image=image.image,
         digest=image.digest,
         artifacts=list(image.artifacts),
-        notes=list(image.notes),
-        compatible=sum(verdict.compatible for verdict in verdicts.values()) if requirement else None,
-        sets=report_sets(requirement, candidates_in(facts.fleet), verdicts) if requirement else [],
+        notes=list(_notes(image, facts.receipt)),
+        compatible=fitting if judged else None,
+        sets=[report for each in judged for report in report_sets(each, nodes, verdicts[each])],
     )
 
 
+def _notes(image: ImageNeeds, receipt: Receipt | None) -> Iterator[str]:
+    was = (
+        next((i for i in receipt.images if i.digest == image.digest and not i.unverified), None)
+        if receipt
+        else None
+    )
+    if image.failure:
+        yield f"It cannot be looked up from here: {image.failure.detail}"
+        yield f"To mend that, {image.failure.remedy}."
+    elif image.invalid:
+        yield f"{image.invalid}."
+    elif was and was.artifacts != image.artifacts:
+        yield "Its artifact has changed since the pod was released; this is the new one."
+    elif not image.digest:
+        yield "Its registry is not asked."
+    elif not image.artifacts:
+        yield "It had no compatibility artifact at release." if was else "It has no compatibility artifact."
+
+
 def _node_groups(facts: PodFacts, verdicts: Verdicts) -> list[NodeGroup]:
-    pod = facts.pod
-    written, decision = constraints_of(pod), receipt_of(pod)
-    own = written.cut_to(decision.own_terms) if decision else written
-    tolerations = tolerations_of(pod)
-    against: defaultdict[str, list[str]] = defaultdict(list)
-    in_favour: defaultdict[str, list[str]] = defaultdict(list)
-    for image, found in verdicts.items():
-        prefix = f"{image}: " if len(verdicts) > 1 else ""
-        for each in group(found):
+    pod, claims = facts.pod, facts.needs.claims
+    candidates = facts.cluster.candidates(pod, facts.needs, facts.profile)
+    remarks: defaultdict[tuple[bool, str], list[str]] = defaultdict(list)
+    for image, claim in claims:
+        prefix = f"{image}: " if len(claims) > 1 else ""
+        for each in group(verdicts[claim.requirement]):
             for name in each.nodes:
-                (in_favour if each.compatible else against)[name] += [prefix + r for r in each.remarks]
+                remarks[each.compatible, name] += [prefix + remark for remark in each.remarks]
 
     members: defaultdict[tuple[bool, tuple[str, ...]], list[str]] = defaultdict(list)
-    for _, node in sorted(facts.fleet.nodes.items()):
-        why = against[node.name]
-        if not own.admits(node):
+    for name, node in sorted(facts.cluster.fleet.nodes.items()):
+        eligible = name in candidates.eligible and pod.written.admits(node)
+        why = remarks[eligible, name]
+        if not pod.own.admits(node):
             why = ["is excluded by the pod's own nodeSelector or affinity", *why]
-        if facts.within and node.name not in facts.within.nodes:
-            why = [f"is outside {facts.within}", *why]
-        if not why and not written.admits(node):
+        if candidates.within and name not in candidates.within.nodes:
+            why = [f"is outside {candidates.within}", *why]
+        if not why and not eligible:
             why = ["is compatible now, but not in the affinity that was written at release"]
-        if eligible := not why:
-            why = in_favour[node.name] or ["nothing is required"]
-            if not is_gated(pod) and not node.accepts(tolerations):
-                why = [
-                    *why,
-                    "but is cordoned" if node.cordoned else "but has a taint that the pod does not tolerate",
-                ]
-        members[eligible, tuple(why)].append(node.name)
+        why = why or ["nothing is required"]
+        if eligible and GATE not in pod.gates and not node.accepts(pod.tolerations):
+            why = [
+                *why,
+                "but is cordoned" if node.cordoned else "but has a taint that the pod does not tolerate",
+            ]
+        members[eligible, tuple(why)].append(name)
     groups = [NodeGroup(eligible, names, list(why)) for (eligible, why), names in members.items()]
     return sorted(groups, key=lambda each: (not each.eligible, -len(each.nodes)))
 
 
-def _conclude(facts: PodFacts, verdicts: Verdicts, groups: Sequence[NodeGroup]) -> tuple[bool, str]:
-    """Whether the pod is on a compatible node or free to go to one, and that in words."""
-    gated, node = is_gated(facts.pod), facts.pod["spec"].get("nodeName")
-    if gated and isinstance(facts.profile, UnknownProfile):
-        return False, f"It waits. {facts.profile.note}."
-    if unreadable := [image.image for image in facts.images if image.unreadable]:
+def _bound(facts: PodFacts) -> tuple[bool, str]:
+    """Whether the pod is on a compatible node, and that in words."""
+    node = facts.pod.node
+    match standing(facts.needs, node, facts.cluster):
+        case Fails() as failure:
+            why = failure.verdict().reasons[0]
+            return False, f"It is bound to {node}, which is not compatible with {failure.image}: it {why}."
+        case CannotTell(doubt):
+            return False, f"It is bound to {node}. compatgate cannot tell whether that fits, as {doubt}."
+    return (
+        True,
+        f"It is bound to {node}, {'which is compatible' if facts.needs.claims else 'and needs nothing of it'}.",
+    )
+
+
+def _unbound(facts: PodFacts, decided: Release | Hold, groups: Sequence[NodeGroup]) -> tuple[bool, str]:
+    """Whether the pod is free to go to a compatible node, and that in words."""
+    gated, fleet = GATE in facts.pod.gates, facts.cluster.fleet
+    if unreadable := [image.image for image in facts.needs.images if not image.known]:
         return (
             False,
             f"{'It waits, and what' if gated else 'What'} {some(unreadable)} needs could not be read.",
         )
-    if node:
-        if verdicts and node not in facts.fleet.nodes:
-            return False, f"It is bound to {node}, which no longer exists."
-        if unmet := [(image, found[node]) for image, found in verdicts.items() if not found[node].compatible]:
-            image, verdict = unmet[0]
-            return (
-                False,
-                f"It is bound to {node}, which is not compatible with {image}: it {verdict.reasons[0]}.",
-            )
-        return (
-            True,
-            f"It is bound to {node}, {'which is compatible' if verdicts else 'and needs nothing of it'}.",
-        )
+    if (
+        isinstance(decided, Hold)
+        and decided.reason is not EventReason.NO_COMPATIBLE_NODES
+        and (gated or not groups)
+    ):
+        return False, f"{'It waits' if gated else 'A new pod would wait'}. {decided.notes[0][1]}."
     eligible = sorted(name for each in groups if each.eligible for name in each.nodes)
-    total = counted(len(facts.fleet.nodes), "node")
-    if not eligible:
-        if hopeless := [i for i, found in verdicts.items() if not any(v.compatible for v in found.values())]:
-            return False, f"It waits: no node is compatible with {some(hopeless)}."
-        return False, f"It waits: it may go to 0 of {total}."
-    where = f"{len(eligible):,} of {total}: {some(eligible)}"
-    if gated:
-        return (
-            False,
-            f"It is still gated, but could go to {where}. If that lasts, run `compatgate status`.",
-        )
-    return True, f"It may go to {where}."
+    where = f"{len(eligible):,} of {counted(len(fleet.nodes), 'node')}"
+    where += f": {some(eligible)}" if eligible else ""
+    if gated and isinstance(decided, Release):
+        form = decided.change.receipt.form
+        where = "a pool that fits" if form is Form.POOLS and not eligible else where
+        return False, f"It is still gated, but could go to {where}. If that lasts, run `compatgate status`."
+    if eligible and not gated:
+        return True, f"It may go to {where}."
+    if hopeless := [image for image, claim in facts.needs.claims if not fleet.match(claim.requirement).nodes]:
+        return False, f"It waits: no node is compatible with {some(list(dict.fromkeys(hopeless)))}."
+    return False, f"It waits: it may go to {where}."
 
 
 def _circumstances(facts: PodFacts) -> Iterator[str]:
-    pod = facts.pod
+    pod = facts.pod.body
     if not is_gated(pod) and STATE_LABEL not in labels_of(pod):
         if labels_of(pod).get(SKIP_LABEL) == "true":
             yield f"compatgate does not restrict it, as it is labelled {SKIP_LABEL}=true."
         elif facts.choice and not facts.choice.enabled:
             yield f"compatgate does not restrict it, as its namespace is not labelled {ENABLED_LABEL}=true."
-        elif any(image.requirement for image in facts.images):
+        elif facts.needs.claims:
             yield "compatgate did not gate it when it was created, and does not restrict it."
     if labels_of(pod).get(STATE_LABEL) == State.UNVERIFIED:
         yield "It was released unverified, so its affinity may admit nodes that are not compatible."
-    if (decision := receipt_of(pod)) and decision.form is Form.POOLS and not pod["spec"].get("nodeName"):
+    if facts.receipt and facts.receipt.form is Form.POOLS and not facts.pod.node:
         yield "It was released toward whole pools, so a node that an autoscaler adds to one may take it."
     if others := [gate for gate in gates(pod) if gate != GATE]:
         yield f"It is held by gates that are not compatgate's: {', '.join(others)}."
@@ -195,15 +215,14 @@ def _circumstances(facts: PodFacts) -> Iterator[str]:
 
 
 def _thresholds(facts: PodFacts) -> list[ThresholdReport]:
-    text = annotations_of(facts.pod).get(TOLERATIONS_ANNOTATION)
-    if text is None or isinstance(facts.profile, UnknownProfile):
+    if (text := facts.pod.thresholds) is None or facts.profile.fault:
         return []
     try:
         thresholds = parse_thresholds(text)
     except ThresholdError as error:
         return [ThresholdReport("(unreadable)", [], [str(error)])]
-    taints = facts.fleet.taints
-    settings, present = facts.profile.threshold_tolerations, tolerations_of(facts.pod)
+    taints = facts.cluster.fleet.taints
+    settings, present = facts.profile.threshold_tolerations, facts.pod.tolerations
     reports = []
     for threshold in thresholds:
         resolved = resolve(threshold, taints, settings)

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from functools import cache
 
-from compatgate.cli.inputs.inventory import installed_config, read_fleet, recorded_requirement
+from compatgate.cli.inputs.inventory import installed_config, read_cluster, recorded_requirement
 from compatgate.cli.options import Cluster
 from compatgate.cli.render.output import progress
-from compatgate.cluster.drift import describe_drift
 from compatgate.cluster.references import LIVE_PODS
+from compatgate.decision.needs import recorded_needs
+from compatgate.decision.standing import CannotTell, Fails, standing
 from compatgate.kube.resources import PODS
 from compatgate.names import DRIFT_LABEL
 from compatgate.objects import Json, key_of
@@ -28,17 +29,16 @@ def read_drifted(cluster: Cluster, namespace: str | None) -> list[Drifted]:
         pods = list(cluster.client.items(PODS, namespace, labels=f"{DRIFT_LABEL}=true", fields=LIVE_PODS))
     if not pods:
         return []
-    fleet = read_fleet(cluster, installed_config(cluster))
     recorded = cache(lambda key: recorded_requirement(cluster, key))
 
     def why(pod: Json, node: str) -> str:
-        checked = (receipt_of(pod) or Receipt()).images
-        images = {i.image: found for i in checked if i.requirement and (found := recorded(i.requirement))}
-        if node not in fleet.nodes:
-            return "Its node no longer exists"
-        if not images:
-            return "Its recorded requirements cannot be read; see its events"
-        return describe_drift(fleet, node, images) or "Its node fits again, or its features are missing"
+        match standing(recorded_needs(receipt_of(pod) or Receipt(), recorded), node, view):
+            case Fails() as failure:
+                return f"Node {node} no longer meets {failure}"
+            case CannotTell(doubt):
+                return f"Cannot tell now, as {doubt}; see its events"
+        return "Its node fits again"
 
-    bound = ((pod, pod["spec"].get("nodeName", "")) for pod in pods)
-    return [Drifted(*key_of(pod), node, why(pod, node)) for pod, node in bound]
+    with read_cluster(cluster, installed_config(cluster)) as view:
+        bound = ((pod, pod["spec"].get("nodeName", "")) for pod in pods)
+        return [Drifted(*key_of(pod), node, why(pod, node)) for pod, node in bound]

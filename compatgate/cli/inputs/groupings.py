@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from compatgate.cli.options import Cluster
 from compatgate.cli.render.verdicts import DescribedNode
-from compatgate.cluster.pool_records import PoolKey, Sample
 from compatgate.config.model import Configuration
-from compatgate.fleet.fleet import Fleet
+from compatgate.fleet.fleet import FleetView
 from compatgate.fleet.groups import read_members
+from compatgate.fleet.samples import PoolKey, Sample
 from compatgate.kube.errors import NotFound
 from compatgate.kube.resources import NODE_FEATURE_GROUPS
 
@@ -22,7 +22,7 @@ class Grouping(NamedTuple):
 
 
 def read_groupings(
-    cluster: Cluster, config: Configuration, fleet: Fleet, pool_labels: Iterable[str]
+    cluster: Cluster, config: Configuration, fleet: FleetView, pool_labels: Iterable[str]
 ) -> Iterator[Grouping]:
     """nfd-master fills only the groups of its own namespace."""
     with suppress(NotFound):
@@ -37,7 +37,7 @@ def read_groupings(
         yield Grouping("pool", str(key), pools[key])
 
 
-def without_identity(fleet: Fleet, name: str) -> DescribedNode:
+def without_identity(fleet: FleetView, name: str) -> DescribedNode:
     """A node less the features that differ on every node, such as its name."""
     node, features = fleet.nodes[name], fleet.features(name)
     return DescribedNode(

@@ -1,18 +1,24 @@
 """The cluster's nodes and compatgate's configuration, read once."""
 
 from contextlib import suppress
+from functools import cache
 
 from compatgate.cli.errors import CommandError
 from compatgate.cli.options import Cluster
 from compatgate.cli.render.output import progress, warn
 from compatgate.cli.render.verdicts import DescribedNode
+from compatgate.cluster.pool_records import POOL_RECORDS, read_pool_record
 from compatgate.cluster.records import DAMAGED, read_requirement_record, requirement_record_name
 from compatgate.config.load import ConfigError, parse_config
 from compatgate.config.model import Configuration
-from compatgate.fleet.fleet import Fleet, load_fleet
+from compatgate.decision.cluster import ClusterView
+from compatgate.fleet.fleet import Fleet, FleetView
+from compatgate.fleet.groups import read_members
+from compatgate.fleet.node_features import PAGE_SIZE, read_report
 from compatgate.installation import CONFIG_MAP
 from compatgate.kube.errors import Forbidden, NotFound
-from compatgate.kube.resources import CONFIG_MAPS, NODES
+from compatgate.kube.resources import CONFIG_MAPS, NODE_FEATURE_GROUPS, NODE_FEATURES, NODES
+from compatgate.matching.features import FeatureStore
 from compatgate.matching.requirement import Requirement
 from compatgate.objects import key_of
 from compatgate.placement.nodes import read_node
@@ -34,19 +40,41 @@ def installed_config(cluster: Cluster) -> Configuration:
     return Configuration()
 
 
-def read_fleet(cluster: Cluster, config: Configuration) -> Fleet:
+def read_cluster(cluster: Cluster, config: Configuration) -> ClusterView:
+    """As the controller would see it at this moment. Groups are read when a decision asks for them."""
+    client, settings, store = cluster.client, config.node_features, FeatureStore()
+    fleet, without_nfd = Fleet(config.pool_labels, config.controller.pool_ttl), False
     with progress("Listing nodes and their features"):
+        for node in client.items(NODES):
+            fleet.set_node(key_of(node), None, read_node(node))
         try:
-            return load_fleet(cluster.client, config.node_features)
+            for each in client.items(NODE_FEATURES, page_size=PAGE_SIZE):
+                fleet.set_report(key_of(each), None, read_report(each, settings, store))
         except NotFound:
             warn("the cluster has no NodeFeature resource; install Node Feature Discovery")
-        fleet = Fleet()
-        for node in cluster.client.items(NODES):
-            fleet.set_node(key_of(node), None, read_node(node))
-        return fleet
+            without_nfd = True
+    with suppress(Forbidden), fleet.view() as view:
+        for each in (
+            client.items(CONFIG_MAPS, cluster.install_namespace, POOL_RECORDS) if config.pool_labels else ()
+        ):
+            with suppress(*DAMAGED):
+                view.pools.learn(read_pool_record(each, store))
+
+    @cache
+    def group(name: str) -> frozenset[str] | None:
+        found = client.find(NODE_FEATURE_GROUPS, name, settings.namespace)
+        return read_members(found) if found else None
+
+    return ClusterView(fleet, group, without_nfd=without_nfd)
 
 
-def candidates_in(fleet: Fleet) -> list[DescribedNode]:
+def read_fleet(cluster: Cluster, config: Configuration) -> FleetView:
+    """Nothing changes this fleet, so its view may be kept."""
+    with read_cluster(cluster, config) as view:
+        return view.fleet
+
+
+def candidates_in(fleet: FleetView) -> list[DescribedNode]:
     return [
         DescribedNode(name, fleet.nodes[name].platform, fleet.features(name)) for name in sorted(fleet.nodes)
     ]

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from compatgate.cluster.profiles import UnknownProfile, chosen_profile, read_choice
+from compatgate.cluster.profiles import chosen_profile, read_choice
 from compatgate.config.model import Configuration, NodeFeatures
 from compatgate.names import ENABLED_LABEL, EventReason
 from compatgate.objects import Json, Key, created_at, key_of, labels_of, parse_time
@@ -69,8 +69,8 @@ def check_namespaces(labelled: Sequence[Json], own: str, config: Configuration |
             yield warning(f"{name} is labelled, but is never in scope", "Remove the label.")
         elif choice.enabled and config:
             profile = chosen_profile(config, name, choice)
-            if isinstance(profile, UnknownProfile):
-                yield error(f"{name} asks for the unknown profile {choice.profile}", f"{profile.note}.")
+            if profile.fault:
+                yield error(f"{name} asks for the unknown profile {choice.profile}", f"{profile.fault}.")
 
 
 def check_held(pods: Sequence[Json], events: Iterable[Json], now: float) -> Iterator[Diagnosis]:

@@ -84,7 +84,7 @@ subjects:
   verbs: [get, update]
 - apiGroups: [""]
   resources: [configmaps]
-  verbs: [list, watch, create, update, patch, delete]
+  verbs: [get, list, watch, create, update, delete]
 {{- end }}
 
 {{- define "compatgate.rules.certs.ClusterRole" }}

@@ -6,21 +6,19 @@ patched pod as the scheduler would.
 
 import random
 
-import jsonpatch
 import pytest
 
 from compatgate.config.model import Profile
-from compatgate.decision.candidates import candidates_for
-from compatgate.names import GATE, HOSTNAME_LABEL, State
-from compatgate.placement.constraints import PREFERRED, constraints_of, required_terms
+from compatgate.decision.outcomes import Hold
+from compatgate.names import GATE, HOSTNAME_LABEL
+from compatgate.placement.constraints import PREFERRED, required_terms
 from compatgate.placement.forms import Form
-from compatgate.placement.patch import Change, release_patch
 from compatgate.placement.pods import node_affinity
-from controller.gate.placing import Placer
-from controller.labels.ledger import Ledger
 from sandbox import objects
 from sandbox.affinity import admits, preference
-from tests.cluster.build import World, requirement, stored
+from tests.decision.cases import decided, needing
+from tests.decision.cases import released as patched
+from tests.fleet.build import World, requirement, stored
 
 FLAGS = ["AVX2", "AVX512F", "AMX", "SHA"]
 ZONES = ["a", "b", "c"]
@@ -94,21 +92,12 @@ def place(rng, world, pod, images, placement):
         objects.spec(*(objects.compatibility(*sorted(f), weight=w) for f, w in image)) for image in images
     ]
     requirements = tuple(dict.fromkeys(map(requirement, specs)))
-    ledger = Ledger(world.fleet, lambda *_: None)
-    world.fleet.on_change(ledger.node_changed)
     if placement != "Pools" and rng.random() < 0.8:
-        for each in requirements:
-            ledger.track(each)
-        for name in world.nodes:
-            world.label(name, ledger.corrections(name))
-    placer = Placer(world.fleet, world.pools, lambda wanted: all(ledger.ready(each.key) for each in wanted))
-    profile = Profile(name="p", placement=placement, poolLabel="pool")
-    placed = placer.place(candidates_for(world.fleet, requirements, constraints_of(pod)), profile, now=0)
-    if placed is None:
-        return None, None
-    return placed.form, jsonpatch.apply_patch(
-        pod, release_patch(pod, Change(State.PLACED, narrowing=placed.narrowing))
+        world.label_for(*requirements)
+    result = decided(
+        world, needing(*requirements), pod, Profile(name="p", placement=placement, poolLabel="pool")
     )
+    return (None, None) if isinstance(result, Hold) else (result.change.receipt.form, patched(pod, result))
 
 
 def cases(seed, placement, hostnames_missing=False):

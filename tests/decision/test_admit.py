@@ -1,14 +1,21 @@
 import jsonpatch
 import pytest
 
-from compatgate.cluster.profiles import UnknownProfile
 from compatgate.config.model import Profile
+from compatgate.decision import admit as admission
+from compatgate.decision.admit import is_exempt
+from compatgate.decision.needs import needs_of
 from compatgate.names import GATE, STATE_LABEL, TOLERATIONS_ANNOTATION
+from compatgate.placement.view import view_of
 from sandbox.objects import gates, label_in, pod, required
-from tests.controller.test_images import BROKEN, DOWN, FOUND, PLAIN
-from webhook.policy import admit, is_exempt
+from tests.decision.cases import BROKEN, DOWN, FOUND, MISSING, PLAIN
 
 THRESHOLD = {TOLERATIONS_ANNOTATION: "[{key: sla, operator: Gt, value: 950}]"}
+
+
+def admit(body, answers, profile):
+    pod = view_of(body)
+    return admission.admit(pod, needs_of(pod, answers, profile), profile)
 
 
 def admitted(body, answer, **profile):
@@ -61,8 +68,8 @@ def test_nodename_follows_the_profile(answer, policy, on_failure, outcome):
 
 
 def test_nodename_under_an_unknown_profile_is_rejected_by_that_name():
-    result = admit(pod("p", "app", nodeName="n"), {"app": FOUND}, UnknownProfile("no profile 'gpu'"))
-    assert "no profile 'gpu'" in result.message
+    result = admit(pod("p", "app", nodeName="n"), {"app": FOUND}, MISSING)
+    assert "the profile 'gpu'" in result.message
 
 
 def test_rewriting_narrows_each_term_and_leaves_an_empty_one_empty():

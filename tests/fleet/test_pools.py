@@ -1,10 +1,10 @@
 import pytest
-
-from compatgate.decision.candidates import candidates_for
-from compatgate.placement.constraints import Constraints
 from controller.pools.book import BOOT_SECONDS, SCALE_DOWN_SECONDS
+
+from compatgate.fleet.candidates import candidates_for
+from compatgate.placement.constraints import Constraints
 from sandbox.objects import features, needs
-from tests.cluster.build import World, requirement
+from tests.fleet.build import World, requirement
 
 AVX2 = requirement(needs("AVX2"))
 

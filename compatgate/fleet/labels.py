@@ -1,14 +1,13 @@
 """For each labelled requirement, the nodes whose label is not what it should be."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import dataclass, field
 
-from compatgate.cluster.references import hashes_in
-from compatgate.fleet.fleet import Fleet, NodeChange
+from compatgate.fleet.table import NodeChange, NodeTable
 from compatgate.matching.requirement import Requirement
 from compatgate.names import NODE_LABEL_PREFIX
-from compatgate.placement.forms import label_value
+from compatgate.placement.forms import hashes_in, label_value
 from compatgate.placement.nodes import Node
 
 # Once a requirement has been fully labelled, a few nodes joining do not send its pods back to lists of names.
@@ -25,22 +24,20 @@ class _Account:
     was_whole: bool = False
 
 
-class Ledger:
-    """All its methods need the fleet's lock.
+class LabelLedger:
+    """A label whose requirement is neither tracked nor retired is left alone: a pod may still need it."""
 
-    A label whose requirement is neither tracked nor retired is left alone: a pod may still depend on it.
-    """
-
-    def __init__(self, fleet: Fleet, on_mismatch: Callable[[str, bool], None]) -> None:
-        """`on_mismatch` gets a node's name, and whether a label on it is wrong rather than late."""
+    def __init__(self, fleet: NodeTable) -> None:
+        self.on_mismatch: Callable[[str, bool], None] = lambda _node, _wrong: None
+        """Gets a node's name, and whether a label on it is wrong rather than late."""
+        self.last_wanted: dict[str, float] = {}
         self._fleet = fleet
-        self._on_mismatch = on_mismatch
         self._accounts: dict[str, _Account] = {}
         self._retired: set[str] = set()
         self._carriers: Counter[str] = Counter()
 
-    def tracked(self) -> set[str]:
-        return set(self._accounts)
+    def tracked(self) -> Set[str]:
+        return self._accounts.keys()
 
     def on_nodes(self) -> set[str]:
         return set(self._carriers)
@@ -59,11 +56,12 @@ class Ledger:
     def retire(self, key: str) -> None:
         """Have the label taken off every node."""
         self.untrack(key)
+        self.last_wanted.pop(key, None)
         if key in self._carriers:
             self._retired.add(key)
             for name, node in self._fleet.nodes.items():
                 if NODE_LABEL_PREFIX + key in node.labels:
-                    self._on_mismatch(name, False)
+                    self.on_mismatch(name, False)
 
     def ready(self, key: str) -> bool:
         """Whether a pod may rely on the label."""
@@ -89,7 +87,7 @@ class Ledger:
     def report_all(self) -> None:
         for account in self._accounts.values():
             for name in account.wrong | account.lagging:
-                self._on_mismatch(name, name in account.wrong)
+                self.on_mismatch(name, name in account.wrong)
 
     def node_changed(self, change: NodeChange) -> None:
         had, has = (_keys_on(change.old), _keys_on(change.new)) if change.relabelled else (set(), set())
@@ -100,7 +98,7 @@ class Ledger:
                 del self._carriers[key]
                 self._retired.discard(key)
         if not self._retired.isdisjoint(has):
-            self._on_mismatch(change.name, False)
+            self.on_mismatch(change.name, False)
         for key in self._accounts.keys() & (change.requirements | had | has):
             account = self._accounts[key]
             self._check(account, change.name)
@@ -113,7 +111,7 @@ class Ledger:
             wanted = self._wanted(account, name)
             if node.labels.get(NODE_LABEL_PREFIX + account.requirement.key) != wanted:
                 (account.wrong if wanted is None else account.lagging).add(name)
-                self._on_mismatch(name, wanted is None)
+                self.on_mismatch(name, wanted is None)
 
     def _wanted(self, account: _Account, name: str) -> str | None:
         score = self._fleet.score(account.requirement, name)

@@ -1,8 +1,8 @@
 import pytest
 
-from compatgate.names import DECISION_ANNOTATION
+from compatgate.names import DECISION_ANNOTATION, Source
 from compatgate.placement.forms import Form
-from compatgate.placement.receipt import CheckedImage, Receipt, receipt_of
+from compatgate.placement.receipt import CheckedClaim, CheckedImage, Receipt, receipt_of
 
 
 def read(text):
@@ -10,7 +10,15 @@ def read(text):
 
 
 def test_a_decision_reads_back_only_on_the_pod_that_it_was_made_for():
-    images = (CheckedImage("a", "sha256:1", ("sha256:2",), "f" * 32), CheckedImage("b", unverified=True))
+    artifact, policy = (
+        CheckedClaim(Source.ARTIFACT, "sha256:2", "f" * 32),
+        CheckedClaim(Source.POLICY, "db", "e" * 32),
+    )
+    images = (
+        CheckedImage("a", "sha256:1", ("sha256:2",), (artifact,)),
+        CheckedImage("b", unverified=True),
+        CheckedImage("c", "sha256:1", ("sha256:2",), (artifact, policy)),
+    )
     decision = Receipt(images, Form.POOLS, 0, ((2, 1), (0, 0)))
     assert read(decision.encode("u")) == decision
     assert read(decision.encode("another")) is None

@@ -1,4 +1,4 @@
-"""The two things that can be decided about a gated pod."""
+"""What can be decided about a gated pod, with the effects that are to follow."""
 
 from dataclasses import dataclass
 
@@ -7,24 +7,31 @@ from compatgate.names import EventReason
 from compatgate.placement.patch import Change
 
 Note = tuple[EventReason, str]
+"""An event."""
 
 
 @dataclass(frozen=True, slots=True)
 class Release:
     change: Change
     notes: tuple[Note, ...] = ()
-    requirements: tuple[Requirement, ...] = ()
+    records: tuple[Requirement, ...] = ()
+    """To be stored first."""
+    labels: tuple[Requirement, ...] = ()
+    """Those whose node labels are wanted."""
 
 
 @dataclass(frozen=True, slots=True)
-class Wait:
+class Hold:
     notes: tuple[Note, ...]
     """Never empty. The first one's reason is the one that metrics count."""
     at_most: float | None = None
     """Seconds after which the decision changes even if nothing else does."""
+    wake_on: tuple[Requirement, ...] = ()
+    """A node that meets one of these may change it."""
+    labels: tuple[Requirement, ...] = ()
 
     @classmethod
-    def because(cls, reason: EventReason, note: str) -> "Wait":
+    def because(cls, reason: EventReason, note: str) -> "Hold":
         return cls(((reason, note),))
 
     @property

@@ -4,13 +4,13 @@ import itertools
 
 from compatgate import parse_spec
 from compatgate.config.model import NodeFeatures
+from compatgate.decision.cluster import ClusterView
 from compatgate.fleet.fleet import Fleet
 from compatgate.fleet.node_features import read_report
 from compatgate.matching.features import FeatureStore
 from compatgate.matching.requirement import ANY_PLATFORM, Requirement
 from compatgate.objects import Key, format_time
 from compatgate.placement.nodes import read_node
-from controller.pools.book import PoolBook
 from sandbox import objects
 
 NFD = NodeFeatures().namespace
@@ -28,11 +28,11 @@ def stored(pod, uid="uid-1"):
 
 class World:
     def __init__(self, settings=None):
-        self.fleet = Fleet()
-        self.nodes = {}
         self.now = 0
-        self.pools = PoolBook(self.fleet, {"pool"}, ttl=3600)
-        self.fleet.on_change(lambda change: self.pools.node_changed(change, self.now))
+        self.live = Fleet({"pool"}, pool_ttl=3600, clock=lambda: self.now)
+        with self.live.view() as self.fleet:
+            self.pools, self.ledger = self.fleet.pools, self.fleet.labels
+        self.nodes = {}
         self._settings = settings or NodeFeatures()
         self._store = FeatureStore()
         self._parts = {}
@@ -50,21 +50,31 @@ class World:
     def label(self, name, labels):
         metadata = self.nodes[name]["metadata"]
         metadata["labels"] = {k: v for k, v in (metadata["labels"] | labels).items() if v is not None}
-        self.fleet.set_node(Key("", name), None, read_node(self.nodes[name]))
+        self.live.set_node(Key("", name), None, read_node(self.nodes[name]))
 
     def remove(self, name):
         del self.nodes[name]
-        self.fleet.set_node(Key("", name), None, None)
+        self.live.set_node(Key("", name), None, None)
 
     def describe(self, node, features, name=None, namespace=NFD):
         key = Key(namespace, name or node)
         part = read_report(objects.node_feature(node, features, name, namespace), self._settings, self._store)
-        self.fleet.set_part(key, self._parts.get(key), part)
+        self.live.set_report(key, self._parts.get(key), part)
         self._parts[key] = part
 
     def undescribe(self, name, namespace=NFD):
         key = Key(namespace, name)
-        self.fleet.set_part(key, self._parts.pop(key), None)
+        self.live.set_report(key, self._parts.pop(key), None)
 
     def compatible(self, requirement):
         return set(self.fleet.match(requirement).nodes)
+
+    def view(self, **state):
+        return ClusterView(self.live, **state)
+
+    def label_for(self, *requirements):
+        """Write these requirements' node labels, as the controller would."""
+        for each in requirements:
+            self.ledger.track(each)
+        for name in self.nodes:
+            self.label(name, self.ledger.corrections(name))

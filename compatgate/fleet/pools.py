@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field
 
-from compatgate.cluster.pool_records import PoolKey, PoolRecord, Sample, condense
-from compatgate.decision.candidates import Candidates
-from compatgate.fleet.fleet import Fleet, NodeChange
+from compatgate.fleet.candidates import Candidates
+from compatgate.fleet.samples import PoolKey, PoolRecord, Sample, condense
+from compatgate.fleet.table import NodeChange, NodeTable
 from compatgate.matching.evaluate import judge
 from compatgate.placement.constraints import Constraints, SelectorTerm
 from compatgate.placement.nodes import Node
@@ -34,9 +34,9 @@ class SuitablePools:
 
 
 class PoolBook:
-    """All its methods need the fleet's lock. Times are the wall clock's, since they are stored."""
+    """Times are the wall clock's, since they are stored."""
 
-    def __init__(self, fleet: Fleet, labels: Set[str], ttl: float) -> None:
+    def __init__(self, fleet: NodeTable, labels: Set[str], ttl: float) -> None:
         self._fleet = fleet
         self._labels = labels
         self._ttl = ttl
@@ -48,9 +48,8 @@ class PoolBook:
     def size(self, key: PoolKey) -> int:
         return len(self._pools[key].described)
 
-    def node_changed(self, change: NodeChange, now: float) -> set[PoolKey]:
-        """Returns the pools concerned."""
-        before, after = self._keys_of(change.old), self._keys_of(change.new)
+    def node_changed(self, change: NodeChange, now: float) -> None:
+        before, after = self.keys_of(change.old), self.keys_of(change.new)
         for key in before:
             pool = self._pools[key]
             pool.described.discard(change.name)
@@ -64,7 +63,6 @@ class PoolBook:
         for key in after:
             pool = self._pools.setdefault(key, _Pool())
             (pool.undescribed if change.features is None else pool.described).add(change.name)
-        return before | after
 
     def learn(self, record: PoolRecord) -> None:
         pool = self._pools.setdefault(record.pool, _Pool())
@@ -132,7 +130,7 @@ class PoolBook:
         memory = pool.memory
         return memory if memory and memory.samples and now - memory.last_seen < self._ttl else None
 
-    def _keys_of(self, node: Node | None) -> set[PoolKey]:
+    def keys_of(self, node: Node | None) -> set[PoolKey]:
         return (
             {PoolKey(label, node.labels[label]) for label in self._labels if label in node.labels}
             if node

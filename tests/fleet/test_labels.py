@@ -1,9 +1,8 @@
 import random
 
 from compatgate.names import NODE_LABEL_PREFIX
-from controller.labels.ledger import Ledger
 from sandbox.objects import features, needs
-from tests.cluster.build import World, requirement
+from tests.fleet.build import World, requirement
 
 AVX2 = requirement(needs("AVX2"))
 LABEL = NODE_LABEL_PREFIX + AVX2.key
@@ -13,8 +12,7 @@ class Labelled(World):
     def __init__(self, nodes):
         super().__init__()
         self.queued = set()
-        self.ledger = Ledger(self.fleet, lambda name, _wrong: self.queued.add(name))
-        self.fleet.on_change(self.ledger.node_changed)
+        self.ledger.on_mismatch = lambda name, _wrong: self.queued.add(name)
         for number in range(nodes):
             self.add(f"n{number}", features("AVX2"))
         self.ledger.track(AVX2)

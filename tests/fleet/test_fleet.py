@@ -1,15 +1,17 @@
 import gc
 import weakref
 
-from compatgate.cluster.drift import describe_drift
 from compatgate.config.model import NodeFeatures
-from compatgate.decision.candidates import candidates_for
+from compatgate.decision.standing import Fails, standing
+from compatgate.decision.wording import nowhere
+from compatgate.fleet.candidates import candidates_for
 from compatgate.fleet.groups import confinement
 from compatgate.placement.affinity import named
 from compatgate.placement.constraints import Constraints, read_term
 from compatgate.placement.nodes import Taint
 from sandbox.objects import features, needs
-from tests.cluster.build import NFD, World, requirement
+from tests.decision.cases import needing
+from tests.fleet.build import NFD, World, requirement
 
 AVX2, AMX = requirement(needs("AVX2")), requirement(needs("AMX"))
 
@@ -70,7 +72,7 @@ def test_a_change_names_only_the_requirements_that_it_affects_and_the_taints_tha
     taint = {"key": "sla", "value": "9", "effect": "NoSchedule"}
     world.add("a", features())
     assert world.compatible(AVX2) == world.compatible(AMX) == set()
-    world.fleet.on_change(changes.append)
+    world.live.on_change(lambda _, change: changes.append(change))
     world.describe("a", features("AVX2"))
     world.describe("a", features("AVX2"))
     world.add("b", None, taints=[taint])
@@ -94,12 +96,18 @@ def test_the_summary_accounts_for_every_node_once():
     world.add("unknown", None, {"zone": "a"})
     within = confinement(["prod", "typo"], {"prod": frozenset({"old", "newer", "unknown"})}.get)
     candidates = candidates_for(world.fleet, (AVX2, AMX), Constraints((("zone", "a"),)), within)
-    assert candidates.summary({"web": AVX2, "ml": AMX}) == (
+    assert nowhere(needing(web=AVX2, ml=AMX), candidates) == (
         "0/5 nodes are compatible with web and ml: 1 has no NodeFeature (for web); "
         "1 lacks cpu.cpuid AVX2 (for web); 1 lacks cpu.cpuid AMX (for ml); "
         "1 is excluded by the pod's own nodeSelector or node affinity; "
         "1 is outside the profile's NodeFeatureGroups prod, typo (typo not found)"
     )
+
+
+def drift(world, node, requirement):
+    with world.view() as cluster:
+        found = standing(needing(requirement), node, cluster)
+    return str(found) if isinstance(found, Fails) else None
 
 
 def test_a_lost_feature_is_drift_but_a_missing_nodefeature_is_not():
@@ -111,7 +119,7 @@ def test_a_lost_feature_is_drift_but_a_missing_nodefeature_is_not():
     world.add("vendor-gone", features())
     world.describe("vendor-gone", features("AVX2"), "extra")
     world.undescribe("extra")
-    notes = {name: describe_drift(world.fleet, name, {"app": AVX2}) for name in [*world.nodes, "deleted"]}
+    notes = {name: drift(world, name, AVX2) for name in [*world.nodes, "deleted"]}
     assert [name for name, note in notes.items() if note] == ["lost"]
     assert 'rule "cpu" needs cpu.cpuid AVX2' in notes["lost"]
 
@@ -131,8 +139,8 @@ def test_a_third_partys_feature_that_was_never_seen_is_not_drift():
     world.add("n", features("AVX2"))
     vendors = requirement(needs("CARD").replace("cpu.cpuid", "acme.cards"))
     nfds = requirement(needs("vfio").replace("cpu.cpuid", "kernel.loadedmodule"))
-    assert describe_drift(world.fleet, "n", {"app": vendors}) is None
-    assert "kernel.loadedmodule" in describe_drift(world.fleet, "n", {"app": nfds})
+    assert drift(world, "n", vendors) is None
+    assert "kernel.loadedmodule" in drift(world, "n", nfds)
 
 
 def test_a_pod_pinned_to_a_node_is_told_of_that_node_alone():
@@ -142,7 +150,7 @@ def test_a_pod_pinned_to_a_node_is_told_of_that_node_alone():
 
     def summary(name):
         own = Constraints(terms=(read_term(named(name)),))
-        return candidates_for(world.fleet, (AVX2,), own).summary({"app": AVX2}).partition(" app: ")[::2]
+        return nowhere(needing(AVX2), candidates_for(world.fleet, (AVX2,), own)).partition(" app: ")[::2]
 
     own = "the pod's own node affinity names only"
     assert summary("old") == ("0/1 nodes are compatible with", f"1 lacks cpu.cpuid AVX2; {own} old")

@@ -1,10 +1,10 @@
 """Where one pod could go, and why not elsewhere."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Set
 from functools import cached_property
 
-from compatgate.fleet.fleet import Fleet
 from compatgate.fleet.groups import Confinement
+from compatgate.fleet.table import NodeTable
 from compatgate.matching.requirement import Requirement
 from compatgate.placement.affinity import Narrowing
 from compatgate.placement.constraints import Constraints
@@ -13,11 +13,11 @@ from compatgate.placement.weights import add_up
 
 
 class Candidates:
-    """Lazy, since most pods need only to know that some node will do. Needs the fleet's lock."""
+    """Lazy, since most pods need only to know that some node will do. Valid while its view is."""
 
     def __init__(
         self,
-        fleet: Fleet,
+        fleet: NodeTable,
         requirements: tuple[Requirement, ...],
         own: Constraints,
         within: Confinement | None,
@@ -29,7 +29,9 @@ class Candidates:
 
     @cached_property
     def compatible(self) -> Set[str]:
-        """The nodes that meet every image's requirement."""
+        """The nodes that meet every requirement."""
+        if not self.requirements:
+            return self._fleet.nodes.keys()
         first, *rest = (self._fleet.match(requirement).nodes for requirement in self.requirements)
         return first.intersection(*rest) if rest else first
 
@@ -52,7 +54,7 @@ class Candidates:
     @cached_property
     def causes(self) -> list[tuple[Requirement | None, list[str]]]:
         """Counted phrases that account for each node once, with the requirement that they are about."""
-        left = self._considered
+        left = self.considered
         excluded = []
         if self.own != Constraints():
             admitted = frozenset(name for name in left if self.own.admits(self._fleet.nodes[name]))
@@ -70,23 +72,8 @@ class Candidates:
             left = left & self._fleet.match(requirement).nodes
         return [*causes, (None, [f"{n} {'is' if n == 1 else 'are'} {why}" for n, why in excluded if n])]
 
-    def summary(self, images: Mapping[str, Requirement]) -> str:
-        """In the scheduler's manner: "0/40 nodes are compatible with IMAGE: 28 lack cpu.cpuid AVX512F"."""
-        image_of = {requirement: image for image, requirement in reversed(list(images.items()))}
-        phrases = [
-            f"{phrase} (for {image_of[requirement]})" if requirement and len(image_of) > 1 else phrase
-            for requirement, counted in self.causes
-            for phrase in counted
-        ]
-        if pinned := self.own.pinned:
-            known = "" if self._considered else ", which the cluster does not have"
-            phrases.append(f"the pod's own node affinity names only {', '.join(sorted(pinned))}{known}")
-        count = f"{len(self.eligible)}/{len(self._considered)}"
-        why = "; ".join(phrases) or "the cluster has no nodes"
-        return f"{count} nodes are compatible with {name_images(images)}: {why}"
-
     @property
-    def _considered(self) -> Set[str]:
+    def considered(self) -> Set[str]:
         """A DaemonSet may have a held pod for every node, so each must leave the other nodes out."""
         nodes, pinned = self._fleet.nodes, self.own.pinned
         return {name for name in pinned if name in nodes} if pinned else nodes.keys()
@@ -101,15 +88,12 @@ class Candidates:
 
 
 def candidates_for(
-    fleet: Fleet, requirements: tuple[Requirement, ...], own: Constraints, within: Confinement | None = None
+    fleet: NodeTable,
+    requirements: tuple[Requirement, ...],
+    own: Constraints,
+    within: Confinement | None = None,
 ) -> Candidates:
     if own.pinned is not None:
         # Each pod of a DaemonSet differs, and is cheap: remembering them would only push others out.
         return Candidates(fleet, requirements, own, within)
     return fleet.remember((requirements, own, within), lambda: Candidates(fleet, requirements, own, within))
-
-
-def name_images(images: Mapping[str, object]) -> str:
-    """Short enough to leave room in an event for what follows."""
-    first, rest = list(images)[:2], len(images) - 2
-    return f"{', '.join(first)} and {rest} more" if rest > 0 else " and ".join(first)

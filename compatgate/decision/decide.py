@@ -1,0 +1,107 @@
+"""What becomes of a gated pod."""
+
+from compatgate.config.model import Profile
+from compatgate.decision import wording
+from compatgate.decision.cluster import ClusterView
+from compatgate.decision.needs import Needs
+from compatgate.decision.outcomes import Hold, Note, Release
+from compatgate.decision.placing import Placement, place
+from compatgate.image.reference import pinned
+from compatgate.names import EventReason, State
+from compatgate.placement.affinity import Narrowing
+from compatgate.placement.nodes import Toleration
+from compatgate.placement.patch import Change
+from compatgate.placement.receipt import Receipt
+from compatgate.placement.thresholds.parse import ThresholdError, read_thresholds
+from compatgate.placement.thresholds.resolve import additions
+from compatgate.placement.view import PodView
+
+_MOST_CPU_SECONDS = 5
+
+
+def decide(pod: PodView, needs: Needs, profile: Profile, cluster: ClusterView, now: float) -> Release | Hold:
+    """`now` is by the wall clock."""
+    if hold := _unknown_needs(pod, needs, profile, now) or _unknown_nodes(pod, needs, cluster):
+        return hold
+    if not needs.requirements:
+        return _release(pod, needs, profile, cluster, None, ())
+    for image, claim in needs.claims:
+        if not cluster.fleet.affords(claim.requirement, _MOST_CPU_SECONDS):
+            return Hold.because(EventReason.INVALID_SPEC, wording.too_costly(image, _MOST_CPU_SECONDS))
+    candidates = cluster.candidates(pod, needs, profile)
+    if placement := place(cluster.fleet, candidates, profile, now):
+        found = wording.found(needs, len(candidates.compatible), len(cluster.fleet.nodes)) + placement.remark
+        return _release(
+            pod, needs, profile, cluster, placement, ((EventReason.COMPATIBLE_NODES_FOUND, found),)
+        )
+    note = EventReason.NO_COMPATIBLE_NODES, wording.nowhere(needs, candidates)
+    return Hold((note,), wake_on=needs.requirements)
+
+
+def _unknown_needs(pod: PodView, needs: Needs, profile: Profile, now: float) -> Hold | None:
+    """Tells of every obstacle at once, so that they can be mended at once."""
+    failed = [image for image in needs.images if image.failure and not pod.never_pulls(image.image)]
+    grace = None
+    if failed and profile.on_lookup_failure == "Release":
+        grace = profile.release_after - (0 if needs.failing_since is None else now - needs.failing_since)
+    notes = [(EventReason.INVALID_SPEC, image.invalid) for image in needs.images if image.invalid]
+    if grace is None or grace > 0:
+        notes += [(EventReason.LOOKUP_FAILED, wording.failed(image, profile)) for image in failed]
+    concerned = pod.thresholds is not None or any(i.claims or i.invalid or i.failure for i in needs.images)
+    if profile.fault and concerned:
+        notes.insert(0, (EventReason.UNKNOWN_PROFILE, profile.fault))
+    if notes:
+        return Hold(tuple(notes), grace if grace and grace > 0 else None)
+    if lost := next((image for image in needs.images if image.lost), None):
+        return _waiting(f"the record of what {lost.shown} needs")
+    return _waiting(next((image.awaited for image in needs.images if image.awaited), ""))
+
+
+def _unknown_nodes(pod: PodView, needs: Needs, cluster: ClusterView) -> Hold | None:
+    if not needs.requirements:
+        return None if pod.thresholds is None else _waiting(cluster.nodes_unknown)
+    if cluster.without_nfd:
+        note = wording.without_nfd(needs, len(cluster.fleet.nodes))
+        return Hold.because(EventReason.NO_COMPATIBLE_NODES, note)
+    return _waiting(cluster.awaited(needs))
+
+
+def _waiting(awaited: str) -> Hold | None:
+    return Hold.because(EventReason.CHECK_PENDING, f"Waiting for {awaited}") if awaited else None
+
+
+def _release(
+    pod: PodView,
+    needs: Needs,
+    profile: Profile,
+    cluster: ClusterView,
+    placement: Placement | None,
+    notes: tuple[Note, ...],
+) -> Release:
+    checked = tuple(image.checked() for image in needs.images)
+    unverified = tuple(
+        (EventReason.RELEASED_UNVERIFIED, wording.given_up(image, pod.never_pulls(image.image)))
+        for image in needs.images
+        if image.failure
+    )
+    # A pod that never pulls runs what the node has under that name, which a digest might not find.
+    pins = {
+        each.image: pinned(each.image, each.digest)
+        for each in needs.images
+        if profile.pin_digests and each.digest and not pod.never_pulls(each.image)
+    }
+    change = Change(
+        State.UNVERIFIED if unverified else State.PLACED if placement else State.UNCONSTRAINED,
+        Receipt(checked, placement.form, placement.nodes, pod.own.shape) if placement else Receipt(checked),
+        placement.narrowing if placement else Narrowing(),
+        _tolerations(pod, profile, cluster),
+        pins,
+    )
+    return Release(change, notes + unverified, needs.requirements, placement.labels if placement else ())
+
+
+def _tolerations(pod: PodView, profile: Profile, cluster: ClusterView) -> tuple[Toleration, ...]:
+    # A toleration only permits, so thresholds that were spoilt after admission hold no pod.
+    if pod.thresholds is None or isinstance(asked := read_thresholds(pod.thresholds), ThresholdError):
+        return ()
+    return additions(asked, pod.tolerations, cluster.fleet.taints, profile.threshold_tolerations).tolerations

@@ -1,0 +1,60 @@
+"""Decisions in the words of events."""
+
+from compatgate.config.fields import format_duration
+from compatgate.config.model import Profile
+from compatgate.decision.needs import ImageNeeds, Needs
+from compatgate.fleet.candidates import Candidates
+
+
+def found(needs: Needs, compatible: int, total: int) -> str:
+    return f"{compatible} of {total} nodes are compatible with {_images(needs)}"
+
+
+def nowhere(needs: Needs, candidates: Candidates) -> str:
+    """In the scheduler's manner: "0/40 nodes are compatible with IMAGE: 28 lack cpu.cpuid AVX512F"."""
+    image_of = {claim.requirement: image for image, claim in reversed(needs.claims)}
+    phrases = [
+        f"{phrase} (for {image_of[requirement]})" if requirement and len(image_of) > 1 else phrase
+        for requirement, counted in candidates.causes
+        for phrase in counted
+    ]
+    if pinned := candidates.own.pinned:
+        known = "" if candidates.considered else ", which the cluster does not have"
+        phrases.append(f"the pod's own node affinity names only {', '.join(sorted(pinned))}{known}")
+    why = "; ".join(phrases) or "the cluster has no nodes"
+    return f"0/{len(candidates.considered)} nodes are compatible with {_images(needs)}: {why}"
+
+
+def without_nfd(needs: Needs, total: int) -> str:
+    return (
+        f"0/{total} nodes are compatible with {_images(needs)}: "
+        "no node has a NodeFeature, as Node Feature Discovery (NFD) is not installed"
+    )
+
+
+def too_costly(image: str, seconds: int) -> str:
+    return (
+        f"The compatibility spec of {image} takes over {seconds} s of CPU to check against this "
+        "cluster. Attach one that does less with features that differ on every node, such as system.name"
+    )
+
+
+def failed(image: ImageNeeds, profile: Profile) -> str:
+    assert image.failure
+    note = f"Cannot look up {image.shown}: {image.failure.detail}. To mend it: {image.failure.remedy}"
+    if profile.on_lookup_failure == "Release":
+        note += f". After {format_duration(profile.release_after)} the pod is released unverified"
+    return note
+
+
+def given_up(image: ImageNeeds, never_pulls: bool) -> str:
+    assert image.failure
+    why = "it has imagePullPolicy: Never" if never_pulls else "the profile has onLookupFailure: Release"
+    detail = image.failure.detail
+    return f"Released without checking {image.shown}, as {why} and it cannot be looked up: {detail}"
+
+
+def _images(needs: Needs) -> str:
+    """Short enough to leave room in an event for what follows."""
+    names = [image.image for image in needs.images if image.claims]
+    return f"{', '.join(names[:2])} and {len(names) - 2} more" if len(names) > 2 else " and ".join(names)

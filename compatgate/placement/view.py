@@ -1,0 +1,52 @@
+"""A pod, parsed once."""
+
+from dataclasses import dataclass, field
+
+from compatgate.names import TAGS_ANNOTATION, TOLERATIONS_ANNOTATION
+from compatgate.objects import Json, annotations_of
+from compatgate.placement import pods
+from compatgate.placement.constraints import Constraints, constraints_of
+from compatgate.placement.nodes import Toleration, tolerations_of
+from compatgate.placement.receipt import Receipt
+
+
+@dataclass(frozen=True, slots=True, weakref_slot=True)
+class PodView:
+    """All that decisions read. The replicas of a workload have equal views."""
+
+    containers: tuple[pods.Container, ...]
+    pull_secrets: tuple[str, ...]
+    tags: tuple[str, ...]
+    own: Constraints
+    """As they were before any release."""
+    written: Constraints
+    tolerations: tuple[Toleration, ...]
+    thresholds: str | None
+    node: str
+    gates: tuple[str, ...]
+    body: Json = field(compare=False, repr=False)
+    """What patches are made against."""
+
+    @property
+    def images(self) -> list[str]:
+        return list(dict.fromkeys(container.image for container in self.containers))
+
+    def never_pulls(self, image: str) -> bool:
+        return all(container.never_pulls for container in self.containers if container.image == image)
+
+
+def view_of(pod: Json, receipt: Receipt | None = None) -> PodView:
+    """With its receipt, a released pod is seen as it was before."""
+    spec, annotations, written = pod["spec"], annotations_of(pod), constraints_of(pod)
+    return PodView(
+        containers=tuple(pods.containers(pod)),
+        pull_secrets=tuple(secret.get("name") or "" for secret in spec.get("imagePullSecrets") or ()),
+        tags=tuple(filter(None, map(str.strip, annotations.get(TAGS_ANNOTATION, "").split(",")))),
+        own=written.cut_to(receipt.own_terms) if receipt and receipt.form else written,
+        written=written,
+        tolerations=tolerations_of(pod),
+        thresholds=annotations.get(TOLERATIONS_ANNOTATION),
+        node=spec.get("nodeName") or "",
+        gates=tuple(pods.gates(pod)),
+        body=pod,
+    )

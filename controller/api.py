@@ -1,0 +1,53 @@
+"""Every request that the reconcilers make. They can be tested without it, and the chart's rights with it."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from compatgate.cluster.references import labels_in_use
+from compatgate.kube.client import JSON_PATCH, Client
+from compatgate.kube.errors import Conflict, NotFound
+from compatgate.kube.resources import CONFIG_MAPS, NODES, PODS
+from compatgate.objects import Json, Key, key_of
+from compatgate.placement.nodes import Node
+
+
+@dataclass(frozen=True, slots=True)
+class Api:
+    _client: Client
+    _namespace: str
+
+    def find_pod(self, key: Key) -> Json | None:
+        return self._client.find(PODS, key.name, key.namespace)
+
+    def patch_pod(self, pod: Json, operations: Sequence[Json]) -> None:
+        self._client.submit("PATCH", PODS.path(*key_of(pod)), operations, JSON_PATCH)
+
+    def label_pod(self, key: Key, uid: str, labels: Mapping[str, str | None]) -> None:
+        with suppress(NotFound):
+            self._client.patch(PODS, key.name, {"metadata": {"uid": uid, "labels": labels}}, key.namespace)
+
+    def evict(self, key: Key, preconditions: Json) -> None:
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": key._asdict()}
+        options = {"deleteOptions": {"preconditions": preconditions}}
+        self._client.request("POST", PODS.path(*key, "eviction"), eviction | options)
+
+    def label_node(self, node: Node, labels: Mapping[str, str | None]) -> None:
+        with suppress(NotFound):
+            self._client.patch(NODES, node.name, {"metadata": {"uid": node.uid, "labels": labels}})
+
+    def labels_in_use(self) -> set[str]:
+        return labels_in_use(self._client)
+
+    def find_record(self, name: str) -> Json | None:
+        return self._client.find(CONFIG_MAPS, name, self._namespace)
+
+    def put_record(self, body: Json) -> None:
+        body = body | {"metadata": body["metadata"] | {"namespace": self._namespace}}
+        try:
+            self._client.create(CONFIG_MAPS, body)
+        except Conflict:
+            self._client.replace(CONFIG_MAPS, body)
+
+    def delete_record(self, name: str) -> None:
+        self._client.delete(CONFIG_MAPS, name, self._namespace)

@@ -1,0 +1,199 @@
+"""Carries out what is decided about each gated pod."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+from compatgate.cluster.queries import queries_for
+from compatgate.decision.decide import decide
+from compatgate.decision.needs import needs_of
+from compatgate.decision.outcomes import Hold, Release
+from compatgate.fleet.fleet import FleetView
+from compatgate.fleet.table import NodeChange
+from compatgate.image.answers import Answer, Query
+from compatgate.kube.errors import ApiError, Conflict, Forbidden, NotFound, Refused
+from compatgate.kube.events import Event, Recorder
+from compatgate.kube.loop import Again, Done, Loop, Outcome
+from compatgate.matching.requirement import Requirement
+from compatgate.names import EventReason, State
+from compatgate.objects import Json, Key, created_at, key_of
+from compatgate.placement.forms import Form
+from compatgate.placement.patch import release_patch
+from compatgate.placement.view import view_of
+from controller.api import Api
+from controller.caches import Caches
+from controller.labels import NodeLabeller
+from controller.records import Records
+from controller.topics import Topics
+
+log = logging.getLogger(__name__)
+
+# A wait that ends by itself within this time is not worth an event.
+_QUIET_SECONDS = 5.0
+# Held pods are woken by changes. They are also looked at on a timer, ever more rarely, which keeps their
+# images "in use" for the look-up cache and the counts in their events current.
+_SOONEST, _LATEST = 2.0, 20.0
+
+
+@dataclass(slots=True)
+class _Progress:
+    """Lost on a restart, which only makes timers start again."""
+
+    uid: str
+    since: float
+    failing_since: float | None = None
+    held_for: EventReason | None = None
+    released_version: str = ""
+
+
+@dataclass
+class GateReconciler:
+    api: Api
+    caches: Caches
+    look_up: Callable[[Query], Answer | None]
+    records: Records
+    labeller: NodeLabeller
+    recorder: Recorder
+    on_release: Callable[[State, float], None]
+    workers: int = 1
+
+    def __post_init__(self) -> None:
+        self.loop: Loop[Key] = Loop("gate", self.reconcile, self.workers)
+        self._progress: dict[Key, _Progress] = {}
+        self._by_query: Topics[Query] = Topics()
+        self._by_requirement: Topics[Requirement] = Topics()
+
+    def watch(self) -> None:
+        self.caches.gated.on_change(self._pod_changed)
+        self.caches.profiles.informer.on_change(lambda namespace, *_: self.resume(namespace.name))
+        self.caches.groups.on_change(lambda *_: self.resume())
+        self.caches.fleet.on_change(self._node_changed)
+        self.caches.on_listed(self.resume)
+        self.records.on_written = lambda written: self._wake(self._by_requirement.followers(written))
+
+    def reconcile(self, key: Key) -> Outcome:
+        pod = self.caches.gated.get(key)
+        if pod is None:
+            return self._forget(key)
+        progress = self._progress_of(key, pod)
+        if progress.released_version == pod["metadata"]["resourceVersion"]:
+            return Done()
+        try:
+            decided = self._decide(key, pod, progress)
+            if isinstance(decided, Release):
+                decided = self._once_recorded(decided)
+            if isinstance(decided, Release):
+                return self._release(pod, decided, progress)
+            return self._hold(key, decided, progress)
+        except Exception as error:
+            if isinstance(error, Forbidden | Refused) or time.monotonic() - progress.since >= _QUIET_SECONDS:
+                self._hold(key, _failed(error), progress)
+            raise
+
+    def resume(self, namespace: str | None = None) -> None:
+        self._wake(key for key in self.caches.gated.snapshot() if namespace in (None, key.namespace))
+
+    def answer_changed(self, query: Query) -> None:
+        self._wake(self._by_query.followers(query))
+
+    def held(self) -> Counter[EventReason]:
+        """Counted from the cache, so that it cannot go astray."""
+        known = (self._progress.get(key) for key in self.caches.gated.snapshot())
+        return Counter(progress.held_for for progress in known if progress and progress.held_for)
+
+    def _decide(self, key: Key, body: Json, progress: _Progress) -> Release | Hold:
+        pod, profile = view_of(body), self.caches.profiles.for_new_pod(key.namespace)
+        queries = queries_for(pod, key.namespace)
+        # Follow before reading, or a change that falls between the two would wake nobody.
+        self._by_query.follow(key, queries)
+        needs, now = (
+            needs_of(pod, {query.image: self.look_up(query) for query in queries}, profile),
+            time.time(),
+        )
+        failing = any(image.failure for image in needs.images)
+        progress.failing_since = (progress.failing_since or now) if failing else None
+        with self.caches.view() as cluster:
+            decided = decide(pod, replace(needs, failing_since=progress.failing_since), profile, cluster, now)
+            self._by_requirement.follow(
+                key, decided.wake_on if isinstance(decided, Hold) else decided.records
+            )
+            if decided.labels:
+                self.labeller.want(cluster.fleet, decided.labels)
+        return decided
+
+    def _once_recorded(self, release: Release) -> Release | Hold:
+        for stored in [self.records.ensure(requirement) for requirement in release.records]:
+            if stored is False:
+                return Hold.because(EventReason.CHECK_PENDING, "Waiting for its requirements to be recorded")
+            # Affinity keeps the promise by itself. The extender has only the record to go by.
+            if isinstance(stored, ApiError) and (
+                release.change.receipt.form is Form.EXTENDER or not isinstance(stored, Forbidden | Refused)
+            ):
+                return _failed(stored)
+        return release
+
+    def _release(self, pod: Json, release: Release, progress: _Progress) -> Outcome:
+        key, change, version = key_of(pod), release.change, pod["metadata"]["resourceVersion"]
+        try:
+            self.api.patch_pod(pod, release_patch(pod, change))
+        except (Conflict, NotFound, Refused) as error:
+            # A patch is applied before its version is checked, so a stale one can also fail as invalid.
+            stored = self.api.find_pod(key) if isinstance(error, Refused) else None
+            if stored and stored["metadata"]["resourceVersion"] == version:
+                raise
+            # The informer is about to bring the news; the timer is for when its watch has gone silent.
+            return Again(_SOONEST)
+        progress.released_version, progress.held_for = version, None
+        for reason, note in release.notes:
+            self.recorder.record(Event(key, progress.uid, reason, note))
+        self.on_release(change.state, max(0.0, time.time() - created_at(pod)))
+        log.debug("released", extra={"pod": str(key), "state": change.state, "form": change.receipt.form})
+        return Done()
+
+    def _hold(self, key: Key, hold: Hold, progress: _Progress) -> Outcome:
+        waited = time.monotonic() - progress.since
+        if hold.reason is EventReason.CHECK_PENDING and waited < _QUIET_SECONDS:
+            return Again(min(_QUIET_SECONDS - waited, hold.at_most or _QUIET_SECONDS))
+        if progress.held_for is not hold.reason:
+            log.info("held", extra={"pod": str(key), "reason": hold.reason, "why": hold.notes[0][1]})
+        progress.held_for = hold.reason
+        self.recorder.report("gate", *(Event(key, progress.uid, reason, note) for reason, note in hold.notes))
+        pause = min(max(_SOONEST, waited / 4), _LATEST)
+        return Again(min(pause, hold.at_most or pause))
+
+    def _progress_of(self, key: Key, pod: Json) -> _Progress:
+        progress = self._progress.get(key)
+        if progress is None or progress.uid != pod["metadata"]["uid"]:
+            progress = self._progress[key] = _Progress(pod["metadata"]["uid"], time.monotonic())
+        return progress
+
+    def _forget(self, key: Key) -> Done:
+        self._progress.pop(key, None)
+        self._by_query.follow(key, ())
+        self._by_requirement.follow(key, ())
+        return Done()
+
+    def _wake(self, keys: Iterable[Key]) -> None:
+        for key in keys:
+            self.loop.queue.add(key)
+
+    def _pod_changed(self, key: Key, _old: Json | None, new: Json | None) -> None:
+        if new is None:
+            self._forget(key)
+        # A pass that is under way could undo the forgetting, and is then followed by one that does not.
+        if new is not None or self.loop.queue.is_active(key):
+            self.loop.queue.add(key)
+
+    def _node_changed(self, fleet: FleetView, change: NodeChange) -> None:
+        """Wakes only the pods that this node could now take."""
+        for requirement in self._by_requirement.followed():
+            concerned = requirement.key in change.requirements or change.relabelled
+            if concerned and fleet.score(requirement, change.name) is not None:
+                self._wake(self._by_requirement.followers(requirement))
+
+
+def _failed(error: Exception) -> Hold:
+    why = str(error) if isinstance(error, ApiError) else f"compatgate failed with {type(error).__name__}"
+    return Hold.because(EventReason.PLACEMENT_REFUSED, f"Cannot release the pod, and will try again: {why}")

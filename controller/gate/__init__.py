@@ -1,1 +1,0 @@
-"""Gated pods: release them, or say why not."""

@@ -1,0 +1,86 @@
+"""Keeps each labelled requirement's label on exactly the nodes that meet it."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from compatgate.cluster.records import RequirementRecord
+from compatgate.config.model import NodeLabels
+from compatgate.fleet.fleet import FleetView
+from compatgate.kube.loop import Again, Done, Loop, Outcome
+from compatgate.matching.requirement import Requirement
+from compatgate.objects import Key
+from controller.api import Api
+from controller.caches import Caches
+from controller.rate import Bucket
+from controller.records import Records
+
+# A controller that starts while nfd-worker is restarting must not take that node's labels away.
+_START_UP_GRACE = 30.0
+
+
+@dataclass
+class NodeLabeller:
+    api: Api
+    caches: Caches
+    records: Records
+    settings: NodeLabels
+
+    def __post_init__(self) -> None:
+        self.loop: Loop[str] = Loop("node-labels", self.reconcile, workers=2)
+        self._bucket = Bucket(self.settings.writes_per_second, self.settings.writes_per_second)
+        self._known_since: float | None = None
+
+    def watch(self) -> None:
+        if self.settings.enabled:
+            self.caches.requirements.on_change(self._record_changed)
+            self.caches.on_listed(self.resume)
+            with self.caches.fleet.view() as fleet:
+                fleet.labels.on_mismatch = lambda node, wrong: self.loop.queue.add(node, urgent=wrong)
+
+    def reconcile(self, name: str) -> Outcome:
+        while pause := self._bucket.take(time.monotonic()):
+            time.sleep(pause)
+        with self.caches.fleet.view() as fleet:
+            node = fleet.nodes.get(name)
+            labels = fleet.labels.corrections(name) if node else {}
+            in_doubt = fleet.labels.in_doubt(name)
+        grace = (self._known_since or 0.0) + _START_UP_GRACE - time.monotonic()
+        if node is None or not labels or (in_doubt and grace > 0):
+            self._bucket.give_back()
+            return Again(grace) if labels else Done()
+        self.api.label_node(node, labels)
+        return Done()
+
+    def want(self, fleet: FleetView, requirements: Iterable[Requirement]) -> None:
+        """The record comes first: no label is written that a later leader could not keep up."""
+        tracked, wanted = fleet.labels.tracked(), fleet.labels.last_wanted
+        for requirement in requirements if self.settings.enabled else ():
+            if requirement.key in tracked:
+                wanted[requirement.key] = time.monotonic()
+            elif len(wanted.keys() | tracked | {requirement.key}) <= self.settings.max_requirements:
+                wanted[requirement.key] = time.monotonic()
+                self.records.ensure(requirement, labelled=True)
+
+    def count(self) -> int:
+        with self.caches.fleet.view() as fleet:
+            return len(fleet.labels.tracked())
+
+    def resume(self) -> None:
+        """Once the caches are whole, and on becoming the leader."""
+        with self.caches.fleet.view() as fleet:
+            if self.settings.enabled and self.caches.nodes_known():
+                self._known_since = self._known_since or time.monotonic()
+                for record in self.records.all().values():
+                    if record.labelled:
+                        fleet.labels.track(record.requirement)
+                fleet.labels.report_all()
+
+    def _record_changed(
+        self, _key: Key, old: RequirementRecord | None, new: RequirementRecord | None
+    ) -> None:
+        with self.caches.fleet.view() as fleet:
+            if new and new.labelled and self.caches.nodes_known():
+                fleet.labels.track(new.requirement)
+            elif old and old.labelled:
+                fleet.labels.untrack(old.requirement.key)

@@ -1,1 +1,0 @@
-"""The node labels of the NodeLabel form."""

@@ -1,1 +1,0 @@
-"""Node pools, for the Pools form and scale from zero."""

@@ -1,0 +1,68 @@
+"""Reconcilers with no cluster: their caches are filled by hand, and their requests are written down."""
+
+from unittest.mock import create_autospec
+
+from compatgate.config.model import Configuration
+from compatgate.kube.events import Recorder
+from compatgate.names import ENABLED_LABEL
+from compatgate.objects import format_time, key_of
+from controller.api import Api
+from controller.caches import Caches
+from controller.labels import NodeLabeller
+from controller.placed.eviction import Evictor
+from controller.records import Records
+from sandbox import objects
+
+
+def see(informer, obj):
+    return informer._accept(obj)
+
+
+def unsee(informer, obj):
+    informer._store(key_of(obj), None)
+
+
+def work(part):
+    """Reconcile all that is queued, or will be after a delay."""
+    queue = part.loop.queue
+    queue.drain(0)
+    outcomes = []
+    while len(queue):
+        key = queue.take()
+        try:
+            outcomes.append(part.reconcile(key))
+        finally:
+            queue.done(key)
+    return outcomes
+
+
+class Rig:
+    def __init__(self, **config):
+        self.config = Configuration.model_validate(config)
+        self.api, self.recorder = (
+            create_autospec(Api, instance=True),
+            create_autospec(Recorder, instance=True),
+        )
+        self.caches = Caches(None, self.config, "ours")
+        self.records = Records(self.api, self.caches)
+        self.labeller = NodeLabeller(self.api, self.caches, self.records, self.config.controller.node_labels)
+        self.evictor = Evictor(self.api, self.caches, self.config.controller.evictions, lambda: None)
+        for informer in self.caches.all:
+            informer._finish_list(set())
+        see(self.caches.profiles.informer, {"metadata": {"name": "shop", "labels": {ENABLED_LABEL: "true"}}})
+
+    def node(self, name, *flags, labels=None):
+        node = objects.node(name, labels)
+        node["metadata"] |= {"uid": name, "creationTimestamp": format_time(0)}
+        see(self.caches.features, objects.node_feature(name, objects.features(*flags)))
+        see(self.caches.nodes, node)
+
+    def store(self, body):
+        see(self.caches.requirements, body | {"metadata": body["metadata"] | {"namespace": "ours"}})
+
+    def events(self):
+        calls = [*self.recorder.record.call_args_list, *self.recorder.report.call_args_list]
+        return [each for call in calls for each in call.args if not isinstance(each, str)]
+
+    def reasons(self):
+        return [event.reason for event in self.events()]

@@ -1,0 +1,88 @@
+import threading
+
+import jsonpatch
+import pytest
+
+from compatgate import parse_spec
+from compatgate.image.answers import Artifact, Found
+from compatgate.kube.errors import ApiError, Forbidden
+from controller.gate import GateReconciler
+from sandbox.objects import gates, needs
+from sandbox.waiting import wait_for
+from tests.controller.rig import Rig, see, work
+from tests.decision.cases import AMX, AVX2, DIGEST, gated
+
+
+def start(**config):
+    """An image is named for the flag that it needs."""
+
+    def look_up(query):
+        return Found(DIGEST, {"*": Artifact(DIGEST, parse_spec(needs(query.image)))})
+
+    rig = Rig(**config)
+    rig.gate = GateReconciler(
+        rig.api, rig.caches, look_up, rig.records, rig.labeller, rig.recorder, lambda *_: None
+    )
+    rig.gate.watch()
+    return rig
+
+
+def create(rig, name, image):
+    body = gated(image)
+    body["metadata"] |= {"name": name, "uid": name}
+    see(rig.caches.gated, body)
+
+
+def settle(rig):
+    for part in (rig.gate, rig.records, rig.gate):
+        work(part)
+    return {
+        call.args[0]["metadata"]["name"]: jsonpatch.apply_patch(*call.args)
+        for call in rig.api.patch_pod.call_args_list
+    }
+
+
+def test_a_held_pod_is_woken_by_a_node_that_fits_and_released_after_its_record():
+    rig = start()
+    create(rig, "web", "AVX2")
+    rig.node("old")
+    assert not settle(rig)
+    assert (rig.reasons(), rig.gate.held()) == (["NoCompatibleNodes"], {"NoCompatibleNodes": 1})
+
+    rig.node("also-old")
+    assert not len(rig.gate.loop.queue)
+    rig.node("new", "AVX2")
+    assert gates(settle(rig)["web"]) == []
+    assert [name for name, _, _ in rig.api.method_calls] == ["put_record", "patch_pod"]
+
+
+@pytest.mark.parametrize(
+    ("error", "placement", "released"),
+    [(Forbidden("quota"), "Auto", 50), (Forbidden("quota"), "Extender", 0), (ApiError("oops"), "Auto", 0)],
+)
+def test_a_failed_write_of_a_record_is_remembered(error, placement, released, monkeypatch):
+    monkeypatch.setattr("controller.records._FAILURE_SECONDS", 3600)
+    rig = start(profiles=[{"name": "default", "placement": placement}])
+    rig.node("new", "AVX2")
+    rig.api.put_record.side_effect = error
+    for number in range(50):
+        create(rig, f"web-{number}", "AVX2")
+        patched = settle(rig)
+    assert (len(patched), rig.api.put_record.call_count) == (released, 1)
+    assert rig.reasons().count("PlacementRefused") == 50 - released
+
+
+def test_a_slow_write_of_one_record_holds_up_no_other_requirement():
+    rig, finish = start(), threading.Event()
+    rig.node("new", "AVX2", "AMX")
+    rig.api.put_record.side_effect = lambda body: AMX.key in body["metadata"]["name"] and finish.wait()
+    rig.records.loop.start()
+    create(rig, "slow", "AMX")
+    create(rig, "quick", "AVX2")
+    work(rig.gate)
+    wait_for(lambda: work(rig.gate) and rig.api.patch_pod.called, "a release")
+    assert [call.args[0]["metadata"]["name"] for call in rig.api.patch_pod.call_args_list] == ["quick"]
+    assert (rig.records.get(AVX2.key), rig.records.get(AMX.key)) == (AVX2, None)
+    finish.set()
+    wait_for(lambda: work(rig.gate) and rig.api.patch_pod.call_count == 2, "the other release")
+    rig.records.loop.stop(5)

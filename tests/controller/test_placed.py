@@ -1,0 +1,120 @@
+"""The reconcilers of released pods, of labels and of records."""
+
+import pytest
+
+from compatgate.cluster.records import RequirementRecord, requirement_record_name
+from compatgate.names import DRIFT_LABEL, NODE_LABEL_PREFIX, TOLERATIONS_ANNOTATION
+from compatgate.objects import format_time
+from controller.collector import Sweeper
+from controller.placed.drift import DriftReconciler
+from controller.placed.stranded import StrandedReconciler
+from controller.placed.thresholds import ThresholdReconciler
+from controller.pools import PoolKeeper
+from sandbox import objects
+from tests.controller.rig import Rig, see, work
+from tests.decision.cases import AMX, AVX2, decided, gated, needing, released
+
+OWNER = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "controller": True}
+UNSCHEDULABLE = {"conditions": [{"type": "PodScheduled", "reason": "Unschedulable"}]}
+
+
+def place(rig, node=None, **fields):
+    """A pod that needs AVX2, released by the real decision."""
+    rig.now, rig.view = 0, rig.caches.view
+    rig.store(RequirementRecord(AVX2).body())
+    body = gated(**fields)
+    body = released(body, decided(rig, needing(AVX2), body, rig.config.profiles[0]))
+    body["metadata"]["ownerReferences"] = [OWNER]
+    body |= {"spec": body["spec"] | {"nodeName": node}} if node else {"status": UNSCHEDULABLE}
+    rig.api.find_pod.return_value = body
+    see(rig.caches.placed, body)
+    return body
+
+
+def watching(part):
+    part.watch()
+    return part
+
+
+@pytest.mark.parametrize(
+    ("remedy", "other", "evicted"),
+    [("Report", "AVX2", False), ("Evict", "AMX", False), ("Evict", "AVX2", True)],
+)
+def test_a_drifted_pod_is_labelled_and_evicted_only_if_asked_and_it_has_somewhere_to_go(
+    remedy, other, evicted
+):
+    rig = Rig(profiles=[{"name": "default", "onDrift": remedy}])
+    drift = watching(DriftReconciler(rig.api, rig.caches, rig.records, rig.recorder, rig.evictor))
+    rig.node("a", "AVX2")
+    place(rig, "a")
+    rig.node("b", other)
+    assert not work(drift)
+    rig.node("a")
+    work(drift)
+    assert rig.api.label_pod.call_args.args[2] == {DRIFT_LABEL: "true"}
+    assert rig.api.evict.called == evicted
+
+
+def test_a_pod_is_stranded_once_a_replacement_could_use_a_node_that_it_cannot():
+    rig = Rig(profiles=[{"name": "default", "placement": "Names"}])
+    stranded = watching(StrandedReconciler(rig.caches, rig.records, rig.recorder, rig.evictor))
+    rig.node("a", "AVX2")
+    place(rig)
+    rig.node("old")
+    work(stranded)
+    assert (rig.reasons(), stranded.count()) == ([], 0)
+    rig.node("b", "AVX2")
+    work(stranded)
+    assert "could also use b. Recreate" in rig.events()[0].note
+    assert stranded.count() == 1
+
+
+def test_a_later_taint_that_satisfies_a_threshold_is_tolerated():
+    rig = Rig()
+    thresholds = watching(ThresholdReconciler(rig.api, rig.caches, rig.recorder))
+    rig.node("a", "AVX2")
+    place(rig, annotations={TOLERATIONS_ANNOTATION: "[{key: sla, operator: Gt, value: 950}]"})
+    node = objects.node("b", taints=[{"key": "sla", "value": "990", "effect": "NoSchedule"}])
+    see(
+        rig.caches.nodes,
+        node | {"metadata": node["metadata"] | {"uid": "b", "creationTimestamp": format_time(0)}},
+    )
+    work(thresholds)
+    assert [each["value"] for each in rig.api.patch_pod.call_args.args[1][1]["value"]] == ["990"]
+
+
+def test_a_wanted_label_is_recorded_before_it_is_written_to_the_nodes_that_fit():
+    rig = Rig()
+    labeller = watching(rig.labeller)
+    rig.node("a", "AVX2")
+    rig.node("old")
+    with rig.caches.fleet.view() as fleet:
+        labeller.want(fleet, [AVX2])
+    work(rig.records)
+    assert not work(labeller)
+    rig.store(*rig.api.put_record.call_args.args)
+    work(labeller)
+    written = [(call.args[0].name, call.args[1]) for call in rig.api.label_node.call_args_list]
+    assert written == [("a", {NODE_LABEL_PREFIX + AVX2.key: "0"})]
+
+
+def test_only_a_record_that_no_pod_names_is_collected():
+    rig = Rig()
+    sweeper = Sweeper(rig.api, rig.caches, rig.records, rig.labeller, ttl=0)
+    rig.node("a", "AVX2")
+    place(rig, "a")
+    rig.store(RequirementRecord(AMX).body())
+    sweeper.resume()
+    work(sweeper)
+    work(rig.records)
+    rig.api.delete_record.assert_called_once_with(requirement_record_name(AMX.key))
+
+
+def test_a_pool_is_recorded_when_a_node_joins_it():
+    rig = Rig(profiles=[{"name": "default", "placement": "Pools", "poolLabel": "pool"}])
+    keeper = watching(PoolKeeper(rig.api, rig.caches, ttl=3600))
+    rig.node("outside", "AVX2")
+    assert not work(keeper)
+    rig.node("a", "AVX2", labels={"pool": "fast"})
+    work(keeper)
+    assert '"pool":"fast"' in rig.api.put_record.call_args.args[0]["data"]["record.json"]
