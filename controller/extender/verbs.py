@@ -59,6 +59,8 @@ class Extender:
         # Any other form has its affinity to go by.
         if not needs.known and receipt.form is Form.EXTENDER:
             raise Unanswerable("compatgate's record of this pod's requirements is gone; recreate the pod")
+        if not needs.requirements:
+            return {}
         with self.view() as cluster:
             if awaited := cluster.awaited(needs):
                 raise Unanswerable(f"waiting for {awaited}")

@@ -1,7 +1,7 @@
 import pytest
-from controller.pools.book import BOOT_SECONDS, SCALE_DOWN_SECONDS
 
 from compatgate.fleet.candidates import candidates_for
+from compatgate.fleet.pools import BOOT_SECONDS, SCALE_DOWN_SECONDS
 from compatgate.placement.constraints import Constraints
 from sandbox.objects import features, needs
 from tests.fleet.build import World, requirement

@@ -160,10 +160,8 @@ def _bound(facts: PodFacts) -> tuple[bool, str]:
             return False, f"It is bound to {node}, which is not compatible with {failure.image}: it {why}."
         case CannotTell(doubt):
             return False, f"It is bound to {node}. compatgate cannot tell whether that fits, as {doubt}."
-    return (
-        True,
-        f"It is bound to {node}, {'which is compatible' if facts.needs.claims else 'and needs nothing of it'}.",
-    )
+    how = "which is compatible" if facts.needs.claims else "and needs nothing of it"
+    return True, f"It is bound to {node}, {how}."
 
 
 def _unbound(facts: PodFacts, decided: Release | Hold, groups: Sequence[NodeGroup]) -> tuple[bool, str]:
