@@ -34,6 +34,7 @@ from controller.api import Api
 from controller.caches import Caches
 from controller.placed.drift import DriftReconciler
 from controller.placed.eviction import Evictor
+from controller.reconciler import Context
 from controller.records import Records
 from sandbox import objects
 from sandbox.stack import start_sandbox
@@ -109,8 +110,10 @@ def _replay_pods(count: int) -> float:
     client, config = _Replay({PODS: map(_placed_pod, range(count))}), Configuration()
     caches = Caches(client, config, DEFAULT_NAMESPACE)
     api = Api(client, DEFAULT_NAMESPACE)
-    evictor = Evictor(api, caches, config.controller.evictions, lambda: None)
-    DriftReconciler(api, caches, Records(api, caches), Recorder(client, "bench", "bench"), evictor).watch()
+    context = Context(
+        api, caches, Records(api, caches), Recorder(client, "bench", "bench"), config.controller
+    )
+    DriftReconciler(context, Evictor(context, lambda: None)).watch()
     gc.collect()
     before = memory_mib(os.getpid(), "VmRSS")
     caches.placed.start(threading.Event())

@@ -2,14 +2,11 @@
 
 import time
 from collections.abc import Set
-from dataclasses import dataclass
 
 from compatgate.fleet.fleet import FleetView
-from compatgate.kube.loop import Again, Loop, Outcome
-from controller.api import Api
-from controller.caches import Caches
+from compatgate.kube.loop import Again, Outcome
 from controller.labels import NodeLabeller
-from controller.records import Records
+from controller.reconciler import Context, Reconciler
 
 _SWEEP = "sweep"
 _LONGEST_PAUSE = 60.0
@@ -29,22 +26,13 @@ class IdleClock:
         self._since = {key: since for key, since in self._since.items() if key not in keys}
 
 
-@dataclass
-class Sweeper:
+class Sweeper(Reconciler[str]):
     """Goes by what pods refer to and by the clock. Look-ups, and so their failures, play no part."""
 
-    api: Api
-    caches: Caches
-    records: Records
-    labeller: NodeLabeller
-    ttl: float
-
-    def __post_init__(self) -> None:
-        self.loop: Loop[str] = Loop("collector", self.reconcile)
+    def __init__(self, context: Context, labeller: NodeLabeller) -> None:
+        super().__init__(context, "collector")
+        self.labeller, self.ttl = labeller, self.settings.requirement_ttl
         self._labels, self._stored = IdleClock(), IdleClock()
-
-    def watch(self) -> None:
-        """It runs on a timer."""
 
     def resume(self) -> None:
         self._labels, self._stored = IdleClock(), IdleClock()

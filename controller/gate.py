@@ -14,18 +14,16 @@ from compatgate.fleet.fleet import FleetView
 from compatgate.fleet.table import NodeChange
 from compatgate.image.answers import Answer, Query
 from compatgate.kube.errors import ApiError, Conflict, Forbidden, NotFound, Refused
-from compatgate.kube.events import Event, Recorder
-from compatgate.kube.loop import Again, Done, Loop, Outcome
+from compatgate.kube.events import Event
+from compatgate.kube.loop import Again, Done, Outcome
 from compatgate.matching.requirement import Requirement
 from compatgate.names import EventReason, State
 from compatgate.objects import Json, Key, created_at, key_of
 from compatgate.placement.forms import Form
 from compatgate.placement.patch import release_patch
 from compatgate.placement.view import view_of
-from controller.api import Api
-from controller.caches import Caches
 from controller.labels import NodeLabeller
-from controller.records import Records
+from controller.reconciler import Context, Reconciler
 from controller.topics import Topics
 
 log = logging.getLogger(__name__)
@@ -48,19 +46,16 @@ class _Progress:
     released_version: str = ""
 
 
-@dataclass
-class GateReconciler:
-    api: Api
-    caches: Caches
-    look_up: Callable[[Query], Answer | None]
-    records: Records
-    labeller: NodeLabeller
-    recorder: Recorder
-    on_release: Callable[[State, float], None]
-    workers: int = 1
-
-    def __post_init__(self) -> None:
-        self.loop: Loop[Key] = Loop("gate", self.reconcile, self.workers)
+class GateReconciler(Reconciler[Key]):
+    def __init__(
+        self,
+        context: Context,
+        labeller: NodeLabeller,
+        look_up: Callable[[Query], Answer | None],
+        on_release: Callable[[State, float], None],
+    ) -> None:
+        super().__init__(context, "gate", context.settings.workers)
+        self.labeller, self.look_up, self.on_release = labeller, look_up, on_release
         self._progress: dict[Key, _Progress] = {}
         self._by_query: Topics[Query] = Topics()
         self._by_requirement: Topics[Requirement] = Topics()
@@ -70,7 +65,7 @@ class GateReconciler:
         self.caches.profiles.informer.on_change(lambda namespace, *_: self.resume(namespace.name))
         self.caches.groups.on_change(lambda *_: self.resume())
         self.caches.fleet.on_change(self._node_changed)
-        self.caches.on_listed(self.resume)
+        super().watch()
         self.records.on_written = lambda written: self._wake(self._by_requirement.followers(written))
 
     def reconcile(self, key: Key) -> Outcome:

@@ -2,39 +2,30 @@
 
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from compatgate.cluster.records import RequirementRecord
-from compatgate.config.model import NodeLabels
 from compatgate.fleet.fleet import FleetView
-from compatgate.kube.loop import Again, Done, Loop, Outcome
+from compatgate.kube.loop import Again, Done, Outcome
 from compatgate.matching.requirement import Requirement
 from compatgate.objects import Key
-from controller.api import Api
-from controller.caches import Caches
 from controller.rate import Bucket
-from controller.records import Records
+from controller.reconciler import Context, Reconciler
 
 # A controller that starts while nfd-worker is restarting must not take that node's labels away.
 _START_UP_GRACE = 30.0
 
 
-@dataclass
-class NodeLabeller:
-    api: Api
-    caches: Caches
-    records: Records
-    settings: NodeLabels
-
-    def __post_init__(self) -> None:
-        self.loop: Loop[str] = Loop("node-labels", self.reconcile, workers=2)
-        self._bucket = Bucket(self.settings.writes_per_second, self.settings.writes_per_second)
+class NodeLabeller(Reconciler[str]):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context, "node-labels", workers=2)
+        rate = self.settings.node_labels.writes_per_second
+        self._bucket = Bucket(rate, rate)
         self._known_since: float | None = None
 
     def watch(self) -> None:
-        if self.settings.enabled:
+        if self.settings.node_labels.enabled:
             self.caches.requirements.on_change(self._record_changed)
-            self.caches.on_listed(self.resume)
+            super().watch()
             with self.caches.fleet.view() as fleet:
                 fleet.labels.on_mismatch = lambda node, wrong: self.loop.queue.add(node, urgent=wrong)
 
@@ -55,10 +46,12 @@ class NodeLabeller:
     def want(self, fleet: FleetView, requirements: Iterable[Requirement]) -> None:
         """The record comes first: no label is written that a later leader could not keep up."""
         tracked, wanted = fleet.labels.tracked(), fleet.labels.last_wanted
-        for requirement in requirements if self.settings.enabled else ():
+        for requirement in requirements if self.settings.node_labels.enabled else ():
             if requirement.key in tracked:
                 wanted[requirement.key] = time.monotonic()
-            elif len(wanted.keys() | tracked | {requirement.key}) <= self.settings.max_requirements:
+            elif (
+                len(wanted.keys() | tracked | {requirement.key}) <= self.settings.node_labels.max_requirements
+            ):
                 wanted[requirement.key] = time.monotonic()
                 self.records.ensure(requirement, labelled=True)
 
@@ -69,7 +62,7 @@ class NodeLabeller:
     def resume(self) -> None:
         """Once the caches are whole, and on becoming the leader."""
         with self.caches.fleet.view() as fleet:
-            if self.settings.enabled and self.caches.nodes_known():
+            if self.settings.node_labels.enabled and self.caches.nodes_known():
                 self._known_since = self._known_since or time.monotonic()
                 for record in self.records.all().values():
                     if record.labelled:

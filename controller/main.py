@@ -4,6 +4,7 @@ import socket
 import uuid
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -28,13 +29,14 @@ from controller.extender.server import serve_extender
 from controller.extender.verbs import Extender
 from controller.gate import GateReconciler
 from controller.labels import NodeLabeller
-from controller.manager import Manager, Reconciler
+from controller.manager import Manager
 from controller.metrics import Gauges, Tallies
 from controller.placed.drift import DriftReconciler
 from controller.placed.eviction import Evictor
 from controller.placed.stranded import StrandedReconciler
 from controller.placed.thresholds import ThresholdReconciler
 from controller.pools import PoolKeeper
+from controller.reconciler import Context, Reconciler
 from controller.records import Records
 
 
@@ -74,22 +76,12 @@ def main(
     recorder = Recorder(client, "compatgate.io/controller", identity)
     api = Api(client, namespace)
     records = Records(api, caches)
-    labeller = NodeLabeller(api, caches, records, settings.node_labels)
-    evictor = Evictor(api, caches, settings.evictions, tallies.evictions.inc)
-    gate = GateReconciler(
-        api, caches, lookups.get, records, labeller, recorder, tallies.released, settings.workers
-    )
-    drift = DriftReconciler(api, caches, records, recorder, evictor)
-    stranded = StrandedReconciler(caches, records, recorder, evictor)
-    parts: list[Reconciler] = [
-        labeller,
-        gate,
-        PoolKeeper(api, caches, settings.pool_ttl),
-        Sweeper(api, caches, records, labeller, settings.requirement_ttl),
-        drift,
-        stranded,
-        ThresholdReconciler(api, caches, recorder),
-    ]
+    context = Context(api, caches, records, recorder, settings)
+    labeller, evictor = NodeLabeller(context), Evictor(context, tallies.evictions.inc)
+    gate = GateReconciler(context, labeller, lookups.get, tallies.released)
+    drift, stranded = DriftReconciler(context, evictor), StrandedReconciler(context, evictor)
+    parts: list[Reconciler[Any]] = [labeller, gate, drift, stranded]
+    parts += PoolKeeper(context), Sweeper(context, labeller), ThresholdReconciler(context)
     loops = [records.loop, *(part.loop for part in parts)]
     for part in parts:
         part.watch()

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 from compatgate.kube.events import Recorder
 from compatgate.kube.lease import Election
@@ -18,16 +18,6 @@ log = logging.getLogger(__name__)
 _FINISH_SECONDS = 5.0
 _TIDY_SECONDS = 60.0
 _IDLE_REQUIREMENT_SECONDS = 600.0
-
-
-class Reconciler(Protocol):
-    loop: Loop[Any]
-
-    def watch(self) -> None:
-        """Declare which changes queue which keys."""
-
-    def resume(self) -> None:
-        """Queue all that there is to do, as a new leader must."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,6 @@
 """Stores what pools are like, so that an empty one is still known after a restart."""
 
 import time
-from dataclasses import dataclass
 
 from compatgate.cluster.pool_records import pool_record_body, pool_record_name
 from compatgate.fleet.fleet import FleetView
@@ -9,29 +8,23 @@ from compatgate.fleet.pools import SCALE_DOWN_SECONDS
 from compatgate.fleet.samples import PoolKey, PoolRecord
 from compatgate.fleet.table import NodeChange
 from compatgate.kube.errors import Refused
-from compatgate.kube.loop import Again, Done, GiveUp, Loop, Outcome
+from compatgate.kube.loop import Again, Done, GiveUp, Outcome
 from compatgate.objects import Key
-from controller.api import Api
-from controller.caches import Caches
+from controller.reconciler import Context, Reconciler
 
 # Describing a pool reads all its nodes, so changes are gathered first, for longer in a larger pool.
 _GATHER_SECONDS, _GATHER_PER_NODE = 0.5, 0.005
 
 
-@dataclass
-class PoolKeeper:
-    api: Api
-    caches: Caches
-    ttl: float
-
-    def __post_init__(self) -> None:
-        self.loop: Loop[PoolKey] = Loop("pools", self.reconcile)
-        self._refresh = min(self.ttl / 10, 3600.0)
+class PoolKeeper(Reconciler[PoolKey]):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context, "pools")
+        self._refresh = min(self.settings.pool_ttl / 10, 3600.0)
 
     def watch(self) -> None:
         self.caches.fleet.on_change(self._node_changed)
         self.caches.pools.on_change(self._record_changed)
-        self.caches.on_listed(self.resume)
+        super().watch()
 
     def reconcile(self, key: PoolKey) -> Outcome:
         if not self.caches.nodes_known():

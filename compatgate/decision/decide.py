@@ -44,7 +44,7 @@ def _unknown_needs(pod: PodView, needs: Needs, profile: Profile, now: float) -> 
     grace = None
     if failed and profile.on_lookup_failure == "Release":
         grace = profile.release_after - (0 if needs.failing_since is None else now - needs.failing_since)
-    notes = [(EventReason.INVALID_SPEC, image.invalid) for image in needs.images if image.invalid]
+    notes = [(EventReason.INVALID_SPEC, wording.invalid(image)) for image in needs.images if image.invalid]
     if grace is None or grace > 0:
         notes += [(EventReason.LOOKUP_FAILED, wording.failed(image, profile)) for image in failed]
     concerned = pod.thresholds is not None or any(i.claims or i.invalid or i.failure for i in needs.images)

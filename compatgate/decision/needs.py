@@ -23,7 +23,7 @@ class ImageNeeds:
     artifacts: tuple[str, ...] = ()
     claims: tuple[Claim, ...] = ()
     invalid: str = ""
-    """A sentence on what its sources say that cannot be used."""
+    """What is wrong with its spec."""
     failure: Unknown | None = None
     awaited: str = ""
     """What has yet to tell of it."""
@@ -88,11 +88,7 @@ def _image_needs(pod: PodView, image: str, answer: Answer | None) -> ImageNeeds:
         case Absent():
             return ImageNeeds(image, answer.digest)
         case Invalid():
-            invalid = (
-                f"The compatibility spec of {plain(image, 300)} is invalid: {plain(answer.fault, 550)}. "
-                "Attach a corrected spec, and the pod goes on by itself"
-            )
-            return ImageNeeds(image, answer.digest, (answer.artifact,), invalid=invalid)
+            return ImageNeeds(image, answer.digest, (answer.artifact,), invalid=answer.fault)
         case Unknown():
             return ImageNeeds(image, failure=answer)
     return ImageNeeds(image, awaited=f"the registry of {plain(image, 300)}")

@@ -4,6 +4,7 @@ from compatgate.config.fields import format_duration
 from compatgate.config.model import Profile
 from compatgate.decision.needs import ImageNeeds, Needs
 from compatgate.fleet.candidates import Candidates
+from compatgate.text import plain
 
 
 def found(needs: Needs, compatible: int, total: int) -> str:
@@ -37,6 +38,11 @@ def too_costly(image: str, seconds: int) -> str:
         f"The compatibility spec of {image} takes over {seconds} s of CPU to check against this "
         "cluster. Attach one that does less with features that differ on every node, such as system.name"
     )
+
+
+def invalid(image: ImageNeeds) -> str:
+    fault = f"The compatibility spec of {image.shown} is invalid: {plain(image.invalid, 550)}"
+    return f"{fault}. Attach a corrected spec, and the pod goes on by itself"
 
 
 def failed(image: ImageNeeds, profile: Profile) -> str:

@@ -1,43 +1,33 @@
 """Pods whose node no longer meets what was recorded for them."""
 
-from dataclasses import dataclass
-
 from compatgate.cluster.profiles import NamespaceChoice
 from compatgate.decision.needs import Needs, recorded_needs
 from compatgate.decision.standing import Fails, Fits, Standing, standing
 from compatgate.fleet.fleet import FleetView
 from compatgate.fleet.table import NodeChange
-from compatgate.kube.events import Event, Recorder
-from compatgate.kube.loop import Again, Done, Loop, Outcome
+from compatgate.kube.events import Event
+from compatgate.kube.loop import Again, Done, Outcome
 from compatgate.names import DRIFT_LABEL, EventReason
 from compatgate.objects import Key
-from controller.api import Api
-from controller.caches import Caches
 from controller.placed.eviction import Evictor, retry_after
 from controller.placed.pods import PlacedPod
-from controller.records import Records
+from controller.reconciler import Context, Reconciler
 from controller.topics import Topics
 
 _REMIND_SECONDS = 300.0
 
 
-@dataclass
-class DriftReconciler:
-    api: Api
-    caches: Caches
-    records: Records
-    recorder: Recorder
-    evictor: Evictor
-
-    def __post_init__(self) -> None:
-        self.loop: Loop[Key] = Loop("drift", self.reconcile)
+class DriftReconciler(Reconciler[Key]):
+    def __init__(self, context: Context, evictor: Evictor) -> None:
+        super().__init__(context, "drift")
+        self.evictor = evictor
         self._by_node: Topics[str] = Topics()
 
     def watch(self) -> None:
         self.caches.placed.on_change(self._pod_changed)
         self.caches.fleet.on_change(self._node_changed)
         self.caches.profiles.informer.on_change(self._namespace_changed)
-        self.caches.on_listed(self.resume)
+        super().watch()
 
     def reconcile(self, key: Key) -> Outcome:
         pod = self.caches.placed.get(key)

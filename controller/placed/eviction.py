@@ -5,16 +5,15 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from compatgate.config.model import Evictions, Profile
+from compatgate.config.model import Profile
 from compatgate.decision.afresh import afresh
 from compatgate.decision.needs import Needs
 from compatgate.kube.errors import ApiError, Conflict, NotFound, TooManyRequests, Unreachable
 from compatgate.objects import Json, Key
 from compatgate.placement.view import view_of
-from controller.api import Api
-from controller.caches import Caches
 from controller.placed.pods import PlacedPod
 from controller.rate import Bucket
+from controller.reconciler import Context
 
 log = logging.getLogger(__name__)
 
@@ -37,11 +36,10 @@ def retry_after(waiting: int) -> float:
 
 
 class Evictor:
-    def __init__(self, api: Api, caches: Caches, settings: Evictions, on_evicted: Callable[[], None]) -> None:
-        self._api = api
-        self._caches = caches
-        self._on_evicted = on_evicted
-        self._bucket = Bucket(settings.per_minute / 60, settings.per_minute)
+    def __init__(self, context: Context, on_evicted: Callable[[], None]) -> None:
+        self._api, self._caches, self._on_evicted = context.api, context.caches, on_evicted
+        per_minute = context.settings.evictions.per_minute
+        self._bucket = Bucket(per_minute / 60, per_minute)
 
     def evict(self, key: Key, pod: PlacedPod, needs: Needs, profile: Profile) -> EvictionAttempt:
         if pod.controller not in _RECREATORS:

@@ -1,35 +1,28 @@
 """Pods that cannot be scheduled on the nodes named for them, though another node would do."""
 
 import time
-from dataclasses import dataclass
 
 from compatgate.decision.afresh import afresh
 from compatgate.decision.needs import recorded_needs
 from compatgate.fleet.fleet import FleetView
 from compatgate.fleet.table import NodeChange
-from compatgate.kube.events import Event, Recorder
-from compatgate.kube.loop import Again, Done, Loop, Outcome
+from compatgate.kube.events import Event
+from compatgate.kube.loop import Again, Done, Outcome
 from compatgate.names import EventReason
 from compatgate.objects import Key
-from controller.caches import Caches
 from controller.placed.eviction import EvictionAttempt, Evictor, retry_after
 from controller.placed.pods import PlacedPod
-from controller.records import Records
+from controller.reconciler import Context, Reconciler
 
 _GATHER_SECONDS = 1.0
 _REMIND_SECONDS = 60.0
 _MOST_NAMED = 10
 
 
-@dataclass
-class StrandedReconciler:
-    caches: Caches
-    records: Records
-    recorder: Recorder
-    evictor: Evictor
-
-    def __post_init__(self) -> None:
-        self.loop: Loop[Key] = Loop("stranded", self.reconcile)
+class StrandedReconciler(Reconciler[Key]):
+    def __init__(self, context: Context, evictor: Evictor) -> None:
+        super().__init__(context, "stranded")
+        self.evictor = evictor
         self._unscheduled: set[Key] = set()
         self._stranded: set[Key] = set()
 
@@ -37,7 +30,7 @@ class StrandedReconciler:
         self.caches.placed.on_change(self._pod_changed)
         self.caches.fleet.on_change(self._node_changed)
         self.caches.groups.on_change(lambda *_: self.resume())
-        self.caches.on_listed(self.resume)
+        super().watch()
 
     def reconcile(self, key: Key) -> Outcome:
         pod = self.caches.placed.get(key)

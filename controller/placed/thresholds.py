@@ -1,43 +1,35 @@
 """Gives released pods tolerations for satisfying taint values that appear later."""
 
-from dataclasses import dataclass
-
 from compatgate.fleet.fleet import FleetView
 from compatgate.fleet.table import NodeChange
 from compatgate.kube.errors import Conflict, Forbidden, NotFound, Refused
-from compatgate.kube.events import Event, Recorder
-from compatgate.kube.loop import Again, Done, Loop, Outcome
+from compatgate.kube.events import Event
+from compatgate.kube.loop import Again, Done, Outcome
 from compatgate.names import EventReason
 from compatgate.objects import Key
 from compatgate.placement.nodes import Toleration, tolerations_of
 from compatgate.placement.patch import append, unchanged_since
 from compatgate.placement.thresholds.parse import ThresholdError, read_thresholds
 from compatgate.placement.thresholds.resolve import Additions, additions
-from controller.api import Api
-from controller.caches import Caches
 from controller.placed.pods import PlacedPod
+from controller.reconciler import Context, Reconciler
 from controller.topics import Topics
 
 _RETRY_SECONDS = 0.05
 _REMIND_SECONDS = 300.0
 
 
-@dataclass
-class ThresholdReconciler:
+class ThresholdReconciler(Reconciler[Key]):
     """Also reports every fault in a pod's thresholds, from the moment that the pod is released."""
 
-    api: Api
-    caches: Caches
-    recorder: Recorder
-
-    def __post_init__(self) -> None:
-        self.loop: Loop[Key] = Loop("thresholds", self.reconcile, workers=2)
+    def __init__(self, context: Context) -> None:
+        super().__init__(context, "thresholds", workers=2)
         self._by_taint_key: Topics[str] = Topics()
 
     def watch(self) -> None:
         self.caches.placed.on_change(self._pod_changed)
         self.caches.fleet.on_change(self._node_changed)
-        self.caches.nodes.on_listed(self.resume)
+        super().watch()
 
     def reconcile(self, key: Key) -> Outcome:
         pod = self.caches.placed.get(key)

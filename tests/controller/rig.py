@@ -10,6 +10,7 @@ from controller.api import Api
 from controller.caches import Caches
 from controller.labels import NodeLabeller
 from controller.placed.eviction import Evictor
+from controller.reconciler import Context
 from controller.records import Records
 from sandbox import objects
 
@@ -45,8 +46,8 @@ class Rig:
         )
         self.caches = Caches(None, self.config, "ours")
         self.records = Records(self.api, self.caches)
-        self.labeller = NodeLabeller(self.api, self.caches, self.records, self.config.controller.node_labels)
-        self.evictor = Evictor(self.api, self.caches, self.config.controller.evictions, lambda: None)
+        self.context = Context(self.api, self.caches, self.records, self.recorder, self.config.controller)
+        self.labeller, self.evictor = NodeLabeller(self.context), Evictor(self.context, lambda: None)
         for informer in self.caches.all:
             informer._finish_list(set())
         see(self.caches.profiles.informer, {"metadata": {"name": "shop", "labels": {ENABLED_LABEL: "true"}}})

@@ -20,9 +20,7 @@ def start(**config):
         return Found(DIGEST, {"*": Artifact(DIGEST, parse_spec(needs(query.image)))})
 
     rig = Rig(**config)
-    rig.gate = GateReconciler(
-        rig.api, rig.caches, look_up, rig.records, rig.labeller, rig.recorder, lambda *_: None
-    )
+    rig.gate = GateReconciler(rig.context, rig.labeller, look_up, lambda *_: None)
     rig.gate.watch()
     return rig
 

@@ -44,7 +44,7 @@ def test_a_drifted_pod_is_labelled_and_evicted_only_if_asked_and_it_has_somewher
     remedy, other, evicted
 ):
     rig = Rig(profiles=[{"name": "default", "onDrift": remedy}])
-    drift = watching(DriftReconciler(rig.api, rig.caches, rig.records, rig.recorder, rig.evictor))
+    drift = watching(DriftReconciler(rig.context, rig.evictor))
     rig.node("a", "AVX2")
     place(rig, "a")
     rig.node("b", other)
@@ -57,7 +57,7 @@ def test_a_drifted_pod_is_labelled_and_evicted_only_if_asked_and_it_has_somewher
 
 def test_a_pod_is_stranded_once_a_replacement_could_use_a_node_that_it_cannot():
     rig = Rig(profiles=[{"name": "default", "placement": "Names"}])
-    stranded = watching(StrandedReconciler(rig.caches, rig.records, rig.recorder, rig.evictor))
+    stranded = watching(StrandedReconciler(rig.context, rig.evictor))
     rig.node("a", "AVX2")
     place(rig)
     rig.node("old")
@@ -71,7 +71,7 @@ def test_a_pod_is_stranded_once_a_replacement_could_use_a_node_that_it_cannot():
 
 def test_a_later_taint_that_satisfies_a_threshold_is_tolerated():
     rig = Rig()
-    thresholds = watching(ThresholdReconciler(rig.api, rig.caches, rig.recorder))
+    thresholds = watching(ThresholdReconciler(rig.context))
     rig.node("a", "AVX2")
     place(rig, annotations={TOLERATIONS_ANNOTATION: "[{key: sla, operator: Gt, value: 950}]"})
     node = objects.node("b", taints=[{"key": "sla", "value": "990", "effect": "NoSchedule"}])
@@ -100,7 +100,8 @@ def test_a_wanted_label_is_recorded_before_it_is_written_to_the_nodes_that_fit()
 
 def test_only_a_record_that_no_pod_names_is_collected():
     rig = Rig()
-    sweeper = Sweeper(rig.api, rig.caches, rig.records, rig.labeller, ttl=0)
+    sweeper = Sweeper(rig.context, rig.labeller)
+    sweeper.ttl = 0
     rig.node("a", "AVX2")
     place(rig, "a")
     rig.store(RequirementRecord(AMX).body())
@@ -112,7 +113,7 @@ def test_only_a_record_that_no_pod_names_is_collected():
 
 def test_a_pool_is_recorded_when_a_node_joins_it():
     rig = Rig(profiles=[{"name": "default", "placement": "Pools", "poolLabel": "pool"}])
-    keeper = watching(PoolKeeper(rig.api, rig.caches, ttl=3600))
+    keeper = watching(PoolKeeper(rig.context))
     rig.node("outside", "AVX2")
     assert not work(keeper)
     rig.node("a", "AVX2", labels={"pool": "fast"})

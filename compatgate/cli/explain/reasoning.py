@@ -111,7 +111,7 @@ def _notes(image: ImageNeeds, receipt: Receipt | None) -> Iterator[str]:
         yield f"It cannot be looked up from here: {image.failure.detail}"
         yield f"To mend that, {image.failure.remedy}."
     elif image.invalid:
-        yield f"{image.invalid}."
+        yield f"Its spec is invalid: {image.invalid}"
     elif was and was.artifacts != image.artifacts:
         yield "Its artifact has changed since the pod was released; this is the new one."
     elif not image.digest:

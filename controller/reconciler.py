@@ -1,0 +1,39 @@
+"""What all reconcilers have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from typing import Generic, NamedTuple, TypeVar
+
+from compatgate.config.model import Controller
+from compatgate.kube.events import Recorder
+from compatgate.kube.loop import Loop, Outcome
+from controller.api import Api
+from controller.caches import Caches
+from controller.records import Records
+
+K = TypeVar("K", bound=Hashable)
+
+
+class Context(NamedTuple):
+    api: Api
+    caches: Caches
+    records: Records
+    recorder: Recorder
+    settings: Controller
+
+
+class Reconciler(ABC, Generic[K]):
+    def __init__(self, context: Context, name: str, workers: int = 1) -> None:
+        self.api, self.caches, self.records, self.recorder, self.settings = context
+        self.loop: Loop[K] = Loop(name, self.reconcile, workers)
+
+    def watch(self) -> None:
+        """Declare which changes queue which keys."""
+        self.caches.on_listed(self.resume)
+
+    @abstractmethod
+    def reconcile(self, key: K) -> Outcome: ...
+
+    @abstractmethod
+    def resume(self) -> None:
+        """Queue all that there is to do: after a list, and on becoming the leader."""
