@@ -1,6 +1,5 @@
 """Registries as seen from the user's machine."""
 
-import socket
 import ssl
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -122,16 +121,9 @@ def _is_loopback(name: str) -> bool:
 
 def _speaks_tls(name: str, port: int) -> bool:
     """Nothing is sent over this connection; the look-up verifies the certificate on its own."""
-    try:
-        with socket.create_connection((name.strip("[]"), port), _PROBE_SECONDS) as connection:
-            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).wrap_socket(
-                connection, server_hostname="localhost"
-            ).close()
-    except ssl.SSLCertVerificationError:
-        return True
-    except OSError:
-        return False
-    return True
+    with suppress(OSError):
+        return bool(ssl.get_server_certificate((name.strip("[]"), port), timeout=_PROBE_SECONDS))
+    return False
 
 
 def _checked(ca_file: str | None) -> str | None:

@@ -11,7 +11,6 @@ from compatgate.registry.credentials.keyring import Credential, Unusable, matchi
 from compatgate.registry.credentials.providers import run_helper
 from compatgate.registry.http.deadline import Deadline
 from compatgate.registry.http.session import json_object
-from compatgate.registry.memo import Background
 from compatgate.registry.oci.manifests import section
 from compatgate.text import plain
 
@@ -41,13 +40,10 @@ def _from_helper(
         return
     program = plain(f"docker-credential-{helper}")
     server = "https://index.docker.io/v1/" if registry == DOCKER_HUB else registry
-    runs: Background[bytes] = Background()
     try:
-        output = runs.call(
-            server, lambda: run_helper([program, "get"], server.encode(), {}), deadline.share(2)
-        )
-    except (Unusable, TimeoutError) as fault:
-        yield Skipped(program, str(fault) or "no answer in time")
+        output = run_helper([program, "get"], server.encode(), {}, deadline.left / 2)
+    except Unusable as fault:
+        yield Skipped(program, str(fault))
         return
     match json_object(output):
         case {"Username": "<token>", "Secret": str(token)}:

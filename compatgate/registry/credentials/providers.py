@@ -73,24 +73,19 @@ class Provider:
 
     def _run(self, name: str) -> Keyring | str:
         try:
-            keyring, key, seconds = self._ask(name)
+            return self._ask(name)
         except Unusable as fault:
             self._keyrings.put(name, str(fault), _FAILURE_SECONDS)
             return str(fault)
-        self._keyrings.put(key, keyring, seconds)
-        return keyring
 
-    def _ask(self, name: str) -> tuple[Keyring, str, float]:
-        declared = self._declared
-        request = {"apiVersion": declared.api_version, "kind": "CredentialProviderRequest", "image": name}
+    def _ask(self, name: str) -> Keyring:
+        declared, version = self._declared, self._declared.api_version
+        request = {"apiVersion": version, "kind": "CredentialProviderRequest", "image": name}
         variables = {variable.name: variable.value for variable in declared.env or ()}
-        output = run_helper([str(self._program), *(declared.args or ())], orjson.dumps(request), variables)
-        response = json_object(output) or {}
-        if (response.get("kind"), response.get("apiVersion")) != (
-            "CredentialProviderResponse",
-            declared.api_version,
-        ):
-            raise Unusable(f"its output is not a CredentialProviderResponse of {declared.api_version}")
+        command = [str(self._program), *(declared.args or ())]
+        response = json_object(run_helper(command, orjson.dumps(request), variables, _RUN_SECONDS)) or {}
+        if response.get("kind") != "CredentialProviderResponse" or response.get("apiVersion") != version:
+            raise Unusable(f"its output is not a CredentialProviderResponse of {version}")
         if (key := _cache_keys(name).get(str(response.get("cacheKeyType")))) is None:
             raise Unusable("its cacheKeyType is not Image, Registry or Global")
         seconds = declared.default_cache_duration
@@ -100,14 +95,15 @@ class Provider:
             except ValueError:
                 # Go also writes durations that are negative, or under a millisecond.
                 seconds = 0
-        return read_auths(response.get("auth") or {}, self.source), key, seconds
+        self._keyrings.put(key, keyring := read_auths(response.get("auth") or {}, self.source), seconds)
+        return keyring
 
 
 def _cache_keys(name: str) -> dict[str, str]:
     return {"Image": name, "Registry": name.partition("/")[0], "Global": ""}
 
 
-def run_helper(command: Sequence[str], request: bytes, variables: Mapping[str, str]) -> bytes:
+def run_helper(command: Sequence[str], request: bytes, variables: Mapping[str, str], seconds: float) -> bytes:
     """The program's output. What it writes to stderr is dropped, since that may hold a credential."""
     try:
         process = subprocess.Popen(
@@ -122,7 +118,7 @@ def run_helper(command: Sequence[str], request: bytes, variables: Mapping[str, s
         raise Unusable(f"it cannot be run: {error.strerror}") from None
     with process:
         try:
-            output, _ = process.communicate(request, _RUN_SECONDS)
+            output, _ = process.communicate(request, seconds)
         except subprocess.TimeoutExpired:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)

@@ -48,9 +48,8 @@ def answer_challenge(
         asked = {"scope": (bearer.get("scope") or f"repository:{repository}:pull").split()}
         if service := bearer.get("service"):
             asked["service"] = [service]
-        return _read_token(
-            _ask_realm(session, refusal.url.join(bearer["realm"]), asked, credential, deadline)
-        )
+        realm = refusal.url.join(bearer["realm"])
+        return _read_token(_ask_realm(session, realm, asked, credential, deadline))
     if "basic" in challenges and credential != ANONYMOUS:
         return Grant(_basic(credential), _MAX_SECONDS)
     return None
