@@ -2,6 +2,7 @@
 
 import logging
 import time
+from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
@@ -45,6 +46,8 @@ class Keeper:
             ["step"],
             registry=metrics,
         )
+        for kind in get_args(Write):
+            self._steps.labels(kind.__name__)
         self._ca_expiry = Gauge(
             "compatgate_ca_expiry_timestamp_seconds",
             "When the last of the trusted CAs expires; 0 if there is none.",

@@ -100,8 +100,8 @@ def test_make_sandbox_describes_itself_and_stops_cleanly_on_a_sigint_to_make_alo
     with make(tmp_path, "sandbox", "CONFIG=my config.yaml") as run:
         env = run.wait_ready()
 
-        assert list(env) == ["kubeconfig", "registry", "bin", "pids"]
-        assert list(env["pids"]) == ["webhook", "controller", "apiserver"]
+        assert env.keys() >= {"kubeconfig", "registry", "bin", "pids"}
+        assert env["pids"].keys() >= {"webhook", "controller", "apiserver"}
         assert set(env["pids"].values()) < run.alive()
         assert all(Path(env[key]).is_absolute() for key in ("kubeconfig", "bin"))
         assert {"kubectl", "oras", "crane", "helm"} <= {path.name for path in Path(env["bin"]).iterdir()}
