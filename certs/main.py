@@ -18,13 +18,14 @@ from compatgate.installation import (
     WEBHOOK_CONFIGURATION,
     service_name,
 )
+from compatgate.kube.client import Client
 from compatgate.kube.informer import Informer, Selection
 from compatgate.kube.loop import Loop
 from compatgate.kube.resources import SECRETS, WEBHOOK_CONFIGURATIONS
 from compatgate.objects import Key
-from compatgate.runtime.flags import Address, F, connect, server_options
+from compatgate.runtime.flags import Address, F, Program, server_options
 from compatgate.runtime.ops import new_registry, none_stuck, serve_ops
-from compatgate.runtime.signals import stop_on_signal
+from compatgate.runtime.process import stop_on_signal
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +46,7 @@ def _duration(name: str, parse: Callable[[str], float], default: str, purpose: s
     )
 
 
-@click.command()
+@click.command(cls=Program)
 @server_options
 @click.option("--secret", default=SERVING_SECRET, show_default=True, help="The serving certificate's Secret.")
 @click.option("--publish-only", is_flag=True, help="Make nothing: only publish that Secret's ca.crt.")
@@ -70,7 +71,7 @@ def main(
     if trust_delay >= ca_lifetime / 3:
         raise click.UsageError("--trust-delay must be under a third of --ca-lifetime")
     stop = stop_on_signal()
-    client, metrics = connect(kubeconfig, CERTS), new_registry()
+    client, metrics = Client.connect(kubeconfig, agent=CERTS), new_registry()
     names = (service_name(WEBHOOK, namespace), service_name(CONTROLLER, namespace))
     policy = None if publish_only else Policy(names, lifetime, ca_lifetime, trust_delay, overlap)
     keeper = Keeper(Store(client, Key(namespace, secret)), policy, metrics)

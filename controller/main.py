@@ -9,18 +9,17 @@ from typing import Any
 import click
 
 from compatgate.cluster.queries import find_secret
-from compatgate.config.load import ConfigError
 from compatgate.config.model import Configuration
+from compatgate.kube.client import Client
 from compatgate.kube.events import Recorder
 from compatgate.kube.lease import Election
 from compatgate.names import LEASE_NAME
 from compatgate.objects import Key
 from compatgate.registry.cache.lookups import Lookups
-from compatgate.runtime.flags import Address, address_option, config_option, connect, server_options
-from compatgate.runtime.garbage import collect_less_often
+from compatgate.runtime.flags import Address, Program, address_option, config_option, server_options
 from compatgate.runtime.informers import caches_whole, export_informers
 from compatgate.runtime.ops import new_registry, none_stuck, serve_ops
-from compatgate.runtime.signals import stop_on_signal
+from compatgate.runtime.process import collect_less_often, stop_on_signal
 from compatgate.runtime.tls import ServingCertificate
 from controller.api import Api
 from controller.caches import Caches
@@ -40,7 +39,7 @@ from controller.reconciler import Context, Reconciler
 from controller.records import Records
 
 
-@click.command()
+@click.command(cls=Program)
 @config_option
 @address_option("--extender-address", None, "Serves the scheduler extender over TLS. Off unless given.")
 @click.option(
@@ -62,15 +61,12 @@ def main(
         raise click.UsageError("a profile has placement: Extender, which needs --extender-address")
     collect_less_often()
     stop, metrics, settings = stop_on_signal(), new_registry(), config.controller
-    client = connect(kubeconfig, "compatgate-controller")
+    client = Client.connect(kubeconfig, agent="compatgate-controller")
     identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
-    try:
-        secrets = partial(find_secret, client)
-        lookups = Lookups(
-            config.registries, secrets, namespace, metrics, lambda query: gate.answer_changed(query)
-        )
-    except ConfigError as error:
-        raise click.ClickException(str(error)) from None
+    secrets = partial(find_secret, client)
+    lookups = Lookups(
+        config.registries, secrets, namespace, metrics, lambda query: gate.answer_changed(query)
+    )
 
     caches, tallies = Caches(client, config, namespace), Tallies(metrics)
     recorder = Recorder(client, "compatgate.io/controller", identity)

@@ -9,14 +9,13 @@ import click
 
 from compatgate.cluster.profiles import Profiles
 from compatgate.cluster.queries import find_secret
-from compatgate.config.load import ConfigError
 from compatgate.config.model import Configuration
+from compatgate.kube.client import Client
 from compatgate.registry.cache.lookups import Lookups
-from compatgate.runtime.flags import Address, address_option, config_option, connect, server_options
-from compatgate.runtime.garbage import collect_less_often
+from compatgate.runtime.flags import Address, Program, address_option, config_option, server_options
 from compatgate.runtime.informers import caches_whole, export_informers
 from compatgate.runtime.ops import new_registry, none_stuck, serve_ops
-from compatgate.runtime.signals import stop_on_signal
+from compatgate.runtime.process import collect_less_often, stop_on_signal
 from compatgate.runtime.tls import ServingCertificate
 from webhook.admission import Admission
 from webhook.app import create_app
@@ -25,7 +24,7 @@ from webhook.server import WebhookServer, Worker
 log = logging.getLogger(__name__)
 
 
-@click.command()
+@click.command(cls=Program)
 @config_option
 @address_option("--address", "127.0.0.1:8443", "Serves admission reviews over TLS, at /mutate.")
 @click.option(
@@ -52,13 +51,10 @@ def main(
     ops_address: Address,
 ) -> None:
     """Gate new pods whose images carry a compatibility artifact."""
-    client = connect(kubeconfig, "compatgate-webhook")
+    client = Client.connect(kubeconfig, agent="compatgate-webhook")
     metrics = new_registry()
-    try:
-        # It starts no thread and opens no connection before its first use, so it is safe to fork.
-        lookups = Lookups(config.registries, partial(find_secret, client), namespace, metrics)
-    except ConfigError as error:
-        raise click.ClickException(str(error)) from None
+    # It starts no thread and opens no connection before its first use, so it is safe to fork.
+    lookups = Lookups(config.registries, partial(find_secret, client), namespace, metrics)
 
     def build() -> Worker:
         collect_less_often()

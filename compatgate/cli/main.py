@@ -10,7 +10,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Final
+from typing import Any, Final
 
 import click
 
@@ -19,7 +19,6 @@ from compatgate.cli.errors import ERROR, CommandError
 from compatgate.cli.options import global_options
 from compatgate.cli.render.output import complain
 from compatgate.kube.errors import ApiError
-from compatgate.text import closest
 
 COMPLETE_VARIABLE: Final = "_COMPATGATE_COMPLETE"
 
@@ -27,24 +26,17 @@ COMPLETE_VARIABLE: Final = "_COMPATGATE_COMPLETE"
 class _LazyGroup(click.Group):
     """Imports only the command that is run."""
 
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(module.name.replace("_", "-") for module in pkgutil.iter_modules(commands.__path__))
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        names = (module.name.replace("_", "-") for module in pkgutil.iter_modules(commands.__path__))
+        self.commands = {name: click.Command(name) for name in names}
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
+        if cmd_name not in self.commands:
             return None
         module = importlib.import_module(f"{commands.__name__}.{cmd_name.replace('-', '_')}")
         command: click.Command = module.command
         return command
-
-    def resolve_command(
-        self, ctx: click.Context, args: list[str]
-    ) -> tuple[str | None, click.Command | None, list[str]]:
-        names = self.list_commands(ctx)
-        if args[0] not in names and not ctx.resilient_parsing:
-            hint = f" Did you mean {close!r}?" if (close := closest(args[0], names)) else ""
-            ctx.fail(f"No such command {args[0]!r}.{hint}")
-        return super().resolve_command(ctx, args)
 
 
 @click.group(

@@ -48,21 +48,9 @@ def parse_config(data: bytes | str, source: str = "configuration") -> Configurat
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise ConfigError(plain(f"{source}: not YAML: {str(error).splitlines()[0]}")) from None
     try:
-        return Configuration.model_validate(_without_nulls({} if document is None else document))
+        return Configuration.model_validate({} if document is None else document)
     except ValidationError as error:
         raise ConfigError("\n".join(plain(f"{source}: {_describe(e)}") for e in error.errors())) from None
-    except RecursionError:
-        raise ConfigError(plain(f"{source}: an alias refers to itself")) from None
-
-
-def _without_nulls(value: Any, model: type[BaseModel] | None = Configuration) -> Any:
-    """A known key with nothing after it means its default, as in Kubernetes."""
-    if isinstance(value, list):
-        return [_without_nulls(item, model) for item in value]
-    if not isinstance(value, dict) or model is None:
-        return value
-    known = _children(model)
-    return {k: _without_nulls(v, known.get(k)) for k, v in value.items() if v is not None or k not in known}
 
 
 def _describe(error: ErrorDetails) -> str:

@@ -7,8 +7,6 @@ from typing import Any, NamedTuple, TypeVar
 import click
 
 from compatgate.config.load import ConfigError, load_config
-from compatgate.config.model import Configuration
-from compatgate.kube.client import Client
 from compatgate.kube.errors import BadKubeconfig
 from compatgate.names import DEFAULT_NAMESPACE
 from compatgate.runtime.logs import configure_logging
@@ -67,19 +65,19 @@ def server_options(command: F) -> F:
 
 def config_option(command: F) -> F:
     """Passes the loaded `config` to the command."""
+    return click.option(
+        "--config",
+        type=click.Path(path_type=Path),
+        callback=lambda _context, _parameter, path: load_config(path),
+        help="The configuration file. Without it, the defaults.",
+    )(command)
 
-    def load(_context: click.Context, _parameter: click.Parameter, path: Path | None) -> Configuration:
+
+class Program(click.Command):
+    """Says what is wrong with its settings in a line, with no traceback."""
+
+    def main(self, *args: Any, **kwargs: Any) -> Any:
         try:
-            return load_config(path)
-        except ConfigError as error:
-            raise click.ClickException(str(error)) from None
-
-    purpose = "The configuration file. Without it, the defaults."
-    return click.option("--config", type=click.Path(path_type=Path), callback=load, help=purpose)(command)
-
-
-def connect(kubeconfig: str | None, agent: str) -> Client:
-    try:
-        return Client.connect(kubeconfig, agent=agent)
-    except BadKubeconfig as error:
-        raise click.ClickException(str(error)) from None
+            return super().main(*args, **kwargs)
+        except (ConfigError, BadKubeconfig) as error:
+            raise SystemExit(f"Error: {error}") from None

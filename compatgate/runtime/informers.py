@@ -1,11 +1,10 @@
 """Informers, as probes and metrics see them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
-from prometheus_client import CollectorRegistry
-from prometheus_client.core import GaugeMetricFamily, Metric
-from prometheus_client.registry import Collector
+from prometheus_client import CollectorRegistry, Gauge
 
 from compatgate.kube.informer import Informer
 
@@ -17,21 +16,13 @@ def caches_whole(informers: Iterable[Informer[Any]]) -> list[str]:
 
 
 def export_informers(informers: Sequence[Informer[Any]], metrics: CollectorRegistry) -> None:
-    class Informers(Collector):
-        def collect(self) -> Iterator[Metric]:
-            version = GaugeMetricFamily(
-                "compatgate_informer_resource_version",
-                "The resource version up to which a cache has been filled and acted on.",
-                labels=["resource"],
-            )
-            objects = GaugeMetricFamily(
-                "compatgate_informer_objects", "Objects in a cache.", labels=["resource"]
-            )
-            for informer in informers:
-                version.add_metric(
-                    [informer.name], int(informer.version) if informer.version.isdigit() else 0
-                )
-                objects.add_metric([informer.name], len(informer))
-            yield from (version, objects)
+    purpose = "The resource version up to which a cache has been filled and acted on."
+    version = Gauge("compatgate_informer_resource_version", purpose, ["resource"], registry=metrics)
+    objects = Gauge("compatgate_informer_objects", "Objects in a cache.", ["resource"], registry=metrics)
+    for informer in informers:
+        version.labels(informer.name).set_function(partial(_version, informer))
+        objects.labels(informer.name).set_function(informer.__len__)
 
-    metrics.register(Informers())
+
+def _version(informer: Informer[Any]) -> int:
+    return int(informer.version) if informer.version.isdigit() else 0

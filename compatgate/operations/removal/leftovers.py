@@ -1,6 +1,7 @@
 """What the programs made, which neither Helm nor kubectl knows of."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from compatgate.cluster.references import labels_in_use
@@ -49,10 +50,8 @@ def survey_node_labels(client: Client) -> LeftoverLabels:
 
 
 def remove_node_labels(client: Client, node: str, labels: tuple[str, ...]) -> None:
-    try:
+    with suppress(NotFound):
         patiently(lambda: client.patch(NODES, node, {"metadata": {"labels": dict.fromkeys(labels)}}))
-    except NotFound:
-        return
 
 
 def _our_labels(client: Client) -> Iterator[tuple[str, set[str]]]:

@@ -1,5 +1,6 @@
-"""An orderly exit."""
+"""How a server's process collects garbage, and how it ends."""
 
+import gc
 import signal
 import threading
 
@@ -11,3 +12,9 @@ def stop_on_signal() -> threading.Event:
         # From a thread, because the interrupted one may be holding the event's lock.
         signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
     return stop
+
+
+def collect_less_often() -> None:
+    """Call after the imports. Decoding one pod allocates enough to set off the default collector."""
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 10)
