@@ -1,13 +1,12 @@
 """Everything that the controller watches. Every replica keeps these warm, leader or not."""
 
-import logging
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from compatgate.cluster.pool_records import POOL_RECORDS, read_pool_record
 from compatgate.cluster.profiles import Profiles
-from compatgate.cluster.records import DAMAGED, REQUIREMENT_RECORDS, read_requirement_record
+from compatgate.cluster.records import REQUIREMENT_RECORDS, read_requirement_record
 from compatgate.config.model import Configuration
 from compatgate.decision.cluster import ClusterView
 from compatgate.fleet import node_features
@@ -21,10 +20,6 @@ from compatgate.objects import Json, Key
 from compatgate.placement.nodes import read_node
 from compatgate.placement.pods import is_gated, is_terminating
 from controller.placed.pods import PLACED_PODS, PlacedReader
-
-log = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 
 class Caches:
@@ -49,12 +44,12 @@ class Caches:
         self.requirements = Informer(
             client,
             Selection(CONFIG_MAPS, namespace, REQUIREMENT_RECORDS, page_size=50, name="requirement-records"),
-            partial(_unless_damaged, read_requirement_record),
+            read_requirement_record,
         )
         self.pools = Informer(
             client,
             Selection(CONFIG_MAPS, namespace, POOL_RECORDS, page_size=50, name="pool-records"),
-            partial(_unless_damaged, partial(read_pool_record, store=store)),
+            partial(read_pool_record, store=store),
         )
         self.nodes.on_change(self.fleet.set_node)
         self.features.on_change(self.fleet.set_report)
@@ -90,13 +85,3 @@ class Caches:
 
 def _if_gated(pod: Json) -> Json | None:
     return pod if is_gated(pod) and not is_terminating(pod) else None
-
-
-def _unless_damaged(read: Callable[[Json], T], record: Json) -> T | None:
-    try:
-        return read(record)
-    except DAMAGED as error:
-        log.warning(
-            "ignoring a damaged record", extra={"record": record["metadata"]["name"], "error": repr(error)}
-        )
-        return None

@@ -114,7 +114,7 @@ class GateReconciler(Reconciler[Key]):
             self._by_requirement.follow(
                 key, decided.wake_on if isinstance(decided, Hold) else decided.records
             )
-            if decided.labels:
+            if isinstance(decided, Release) and decided.labels:
                 self.labeller.want(cluster.fleet, decided.labels)
         return decided
 

@@ -1,6 +1,7 @@
 """compatgate-controller: wires the parts together."""
 
 import socket
+import time
 import uuid
 from functools import partial
 from pathlib import Path
@@ -28,7 +29,7 @@ from controller.extender.server import serve_extender
 from controller.extender.verbs import Extender
 from controller.gate import GateReconciler
 from controller.labels import NodeLabeller
-from controller.manager import Manager
+from controller.manager import run
 from controller.metrics import Gauges, Tallies
 from controller.placed.drift import DriftReconciler
 from controller.placed.eviction import Evictor
@@ -102,5 +103,8 @@ def main(
         return [*leaving, *caches_whole(caches.all), *(certificate.faults() if certificate else ())]
 
     serve_ops(ops_address, metrics, none_stuck([*caches.all, *queues, election]), ready)
-    Manager(caches, election, loops, recorder, lambda: set(records.all()), extender).run(stop)
+    run(context, election, loops, stop)
+    if extender.in_use:
+        # Schedulers go on calling until they have heard that this replica is no longer ready.
+        time.sleep(5)
     lookups.close()

@@ -54,15 +54,11 @@ class Gauges(Collector):
         leading = self.leading()
         yield GaugeMetricFamily("compatgate_leader", "1 on the replica that holds the Lease.", int(leading))
         for name, purpose, count in (
-            ("compatgate_drifted_pods", "Pods whose node no longer meets their requirements.", self.drifted),
-            (
-                "compatgate_stranded_pods",
-                "Unschedulable pods that a new pod's affinity would free.",
-                self.stranded,
-            ),
-            ("compatgate_labelled_requirements", "Requirements that have a node label.", self.labelled),
+            ("drifted_pods", "Pods whose node no longer meets their requirements.", self.drifted),
+            ("stranded_pods", "Unschedulable pods that a new pod's affinity would free.", self.stranded),
+            ("labelled_requirements", "Requirements that have a node label.", self.labelled),
         ):
-            yield GaugeMetricFamily(name, purpose, count() if leading else 0)
+            yield GaugeMetricFamily(f"compatgate_{name}", purpose, count() if leading else 0)
 
         held = GaugeMetricFamily("compatgate_held_pods", "Gated pods, by why they wait.", labels=["reason"])
         counts = self.held() if leading else {}

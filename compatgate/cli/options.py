@@ -38,11 +38,6 @@ class Cluster:
         return self.given_namespace or self.client.connection.default_namespace()
 
 
-def _given() -> dict[str, Any]:
-    flags: dict[str, Any] = click.get_current_context().meta.setdefault(_GIVEN, {})
-    return flags
-
-
 def _remember(context: click.Context, parameter: click.Parameter, value: str | None) -> None:
     if value:
         context.meta.setdefault(_GIVEN, {})[parameter.name] = value
@@ -93,9 +88,8 @@ class _Format(click.Choice[str]):
 
 
 def _output_flag(callback: Callback) -> Callback:
-    return _flag("-o", "--output", type=_Format(["json", "yaml"]), help="Print data instead of text.")(
-        callback
-    )
+    flag = _flag("-o", "--output", type=_Format(["json", "yaml"]), help="Print data instead of text.")
+    return flag(callback)
 
 
 def global_options(callback: Callback) -> Callback:
@@ -121,7 +115,7 @@ def output_option(callback: Callback) -> Callback:
 
     @functools.wraps(callback)
     def with_output(**arguments: Any) -> Any:
-        return callback(output=_given().get("output"), **arguments)
+        return callback(output=click.get_current_context().meta.get(_GIVEN, {}).get("output"), **arguments)
 
     return _output_flag(with_output)
 
@@ -164,7 +158,4 @@ def tags_option(purpose: str) -> Callable[[Callback], Callback]:
     return click.option("--tags", multiple=True, callback=split, metavar="TAG,...", help=purpose)
 
 
-def all_option(callback: Callback) -> Callback:
-    return click.option("--all", "whole", is_flag=True, help="List every node and reason, however many.")(
-        callback
-    )
+all_option = click.option("--all", "whole", is_flag=True, help="List every node and reason, however many.")

@@ -9,7 +9,7 @@ from compatgate.decision.placing import Placement, place
 from compatgate.image.reference import pinned
 from compatgate.names import EventReason, State
 from compatgate.placement.affinity import Narrowing
-from compatgate.placement.nodes import Toleration
+from compatgate.placement.nodes import Node, Toleration
 from compatgate.placement.patch import Change
 from compatgate.placement.receipt import Receipt
 from compatgate.placement.thresholds.parse import ThresholdError, read_thresholds
@@ -36,6 +36,18 @@ def decide(pod: PodView, needs: Needs, profile: Profile, cluster: ClusterView, n
         )
     note = EventReason.NO_COMPATIBLE_NODES, wording.nowhere(needs, candidates)
     return Hold((note,), wake_on=needs.requirements)
+
+
+def afresh(pod: PodView, needs: Needs, profile: Profile, cluster: ClusterView, now: float) -> list[Node]:
+    """The present nodes that a released pod's replacement could be scheduled on, capacity aside."""
+    decided = decide(pod, needs, profile, cluster, now)
+    if not isinstance(decided, Release):
+        return []
+    # Some eligible nodes cannot be written into a pod that has terms; evicting for them would never end.
+    written = decided.change.narrowing.narrow(pod.own)
+    nodes = (cluster.fleet.nodes[name] for name in cluster.candidates(pod, needs, profile).eligible)
+    tolerations = (*pod.tolerations, *decided.change.tolerations)
+    return [node for node in nodes if node.accepts(tolerations) and written.admits(node)]
 
 
 def _unknown_needs(pod: PodView, needs: Needs, profile: Profile, now: float) -> Hold | None:

@@ -8,7 +8,6 @@ import orjson
 from flask import Flask, Response, request
 
 from compatgate.kube.errors import ApiError
-from compatgate.objects import Json
 from compatgate.runtime.flags import Address
 from compatgate.runtime.serving import Server
 from compatgate.text import plain
@@ -21,10 +20,7 @@ _MOST_BYTES = 128 * 2**20
 
 
 def answer(extender: Extender, path: str, body: bytes) -> tuple[int, object]:
-    verbs: dict[str, Callable[[Json], object]] = {
-        "/filter": extender.filter,
-        "/prioritize": extender.prioritize,
-    }
+    verbs = {"/filter": extender.filter, "/prioritize": extender.prioritize}
     if path not in verbs:
         return 404, {"Error": "the verbs are /filter and /prioritize"}
     try:

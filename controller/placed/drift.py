@@ -1,7 +1,7 @@
 """Pods whose node no longer meets what was recorded for them."""
 
 from compatgate.cluster.profiles import NamespaceChoice
-from compatgate.decision.needs import Needs, recorded_needs
+from compatgate.decision.needs import recorded_needs
 from compatgate.decision.standing import Fails, Fits, Standing, standing
 from compatgate.fleet.fleet import FleetView
 from compatgate.fleet.table import NodeChange
@@ -48,12 +48,9 @@ class DriftReconciler(Reconciler[Key]):
     def count(self) -> int:
         return sum(pod.drifted for pod in self.caches.placed.snapshot().values())
 
-    def _needs(self, pod: PlacedPod) -> Needs:
-        return recorded_needs(pod.receipt, self.records.get)
-
     def _standing(self, pod: PlacedPod) -> Standing:
         with self.caches.view() as cluster:
-            return standing(self._needs(pod), pod.node, cluster)
+            return standing(recorded_needs(pod.receipt, self.records.get), pod.node, cluster)
 
     def _drifted(self, key: Key, pod: PlacedPod, note: str) -> Outcome:
         try:
@@ -64,7 +61,7 @@ class DriftReconciler(Reconciler[Key]):
         profile = self.caches.profiles.for_placed_pod(key.namespace)
         if profile.on_drift != "Evict":
             return Again(_REMIND_SECONDS)
-        attempt = self.evictor.evict(key, pod, self._needs(pod), profile)
+        attempt = self.evictor.evict(key, pod, recorded_needs(pod.receipt, self.records.get), profile)
         if attempt.note:
             self.recorder.report(
                 "eviction", Event(key, pod.uid, EventReason.DRIFT, f"{attempt.note}. {note}")

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from compatgate.config.model import Profile
-from compatgate.decision.afresh import afresh
+from compatgate.decision.decide import afresh
 from compatgate.decision.needs import Needs
 from compatgate.kube.errors import ApiError, Conflict, NotFound, TooManyRequests, Unreachable
 from compatgate.objects import Json, Key
@@ -52,13 +52,9 @@ class Evictor:
             )
         if self._bucket.take(time.monotonic()):
             return EvictionAttempt("Eviction is waiting its turn under the rate limit", retry=True)
-        attempt = None
-        try:
-            attempt = self._attempt(key, pod, needs, profile)
-        finally:
-            # After an error the eviction may have happened, so its token stays spent.
-            if attempt and not attempt.evicted:
-                self._bucket.give_back()
+        # After an error the eviction may have happened, so its token stays spent.
+        if not (attempt := self._attempt(key, pod, needs, profile)).evicted:
+            self._bucket.give_back()
         return attempt
 
     def _attempt(self, key: Key, pod: PlacedPod, needs: Needs, profile: Profile) -> EvictionAttempt:

@@ -2,7 +2,7 @@
 
 import time
 
-from compatgate.decision.afresh import afresh
+from compatgate.decision.decide import afresh
 from compatgate.decision.needs import recorded_needs
 from compatgate.fleet.fleet import FleetView
 from compatgate.fleet.table import NodeChange

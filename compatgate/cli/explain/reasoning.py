@@ -31,7 +31,7 @@ from compatgate.objects import Json, key_of, labels_of
 from compatgate.placement.forms import Form
 from compatgate.placement.pods import gates, is_gated
 from compatgate.placement.receipt import Receipt
-from compatgate.placement.thresholds.parse import ThresholdError, parse_thresholds
+from compatgate.placement.thresholds.parse import ThresholdError, read_thresholds
 from compatgate.placement.thresholds.resolve import additions, resolve
 from compatgate.placement.view import PodView
 
@@ -215,10 +215,8 @@ def _circumstances(facts: PodFacts) -> Iterator[str]:
 def _thresholds(facts: PodFacts) -> list[ThresholdReport]:
     if (text := facts.pod.thresholds) is None or facts.profile.fault:
         return []
-    try:
-        thresholds = parse_thresholds(text)
-    except ThresholdError as error:
-        return [ThresholdReport("(unreadable)", [], [str(error)])]
+    if isinstance(thresholds := read_thresholds(text), ThresholdError):
+        return [ThresholdReport("(unreadable)", [], [str(thresholds)])]
     taints = facts.cluster.fleet.taints
     settings, present = facts.profile.threshold_tolerations, facts.pod.tolerations
     reports = []

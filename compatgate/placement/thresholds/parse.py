@@ -19,9 +19,6 @@ _KEY = re.compile(
     rf"(?:(?=[^/]{{1,253}}/){_DNS_LABEL}(?:\.{_DNS_LABEL})*/)?[A-Za-z0-9](?:[-A-Za-z0-9_.]{{0,61}}[A-Za-z0-9])?"
 )
 
-# A mapping as written, repeated keys and all.
-_Pairs = tuple[tuple[object, object], ...]
-
 
 class ThresholdError(ValueError):
     def __init__(self, fault: str, entry: int | None = None) -> None:
@@ -88,9 +85,8 @@ def _from_yaml(node: yaml.Node | None, depth: int) -> object:
 def _fields(entry: object) -> dict[str, str]:
     if not isinstance(entry, tuple):
         raise ValueError("expected a mapping with key, operator and value")
-    pairs: _Pairs = entry
     fields: dict[str, str] = {}
-    for name, value in pairs:
+    for name, value in entry:
         name = _one_of("field", str(name), _FIELDS)
         if name in fields:
             raise ValueError(f"{name} is given twice")
