@@ -5,13 +5,14 @@ from pathlib import Path
 
 import click
 
-from bench import matching, memory, pods
+from bench import matching, memory, pods, registry
 from bench.plot import plot
 from bench.report import Progress, Report
 
 BENCHMARKS: dict[str, Callable[[], Report]] = {
     "matching": matching.report,
     "replayed-memory": memory.replayed,
+    "registry": registry.report,
     "latency": pods.latency,
     "burst": pods.burst,
     "scale": pods.scale,

@@ -48,7 +48,7 @@ def ensure_binaries() -> Path:
             f"{platform.machine()} {platform.system()}. "
             f"Set {OWN_FOLDER_VARIABLE} to a folder that holds {', '.join(PROGRAMS)}."
         )
-    folder = _cache() / f"bin-{hashlib.sha256(repr(PINS).encode()).hexdigest()[:12]}"
+    folder = cache_folder() / f"bin-{hashlib.sha256(repr(PINS).encode()).hexdigest()[:12]}"
     if _missing(folder):
         try:
             _install_once(folder)
@@ -60,7 +60,7 @@ def ensure_binaries() -> Path:
     return folder
 
 
-def _cache() -> Path:
+def cache_folder() -> Path:
     chosen = Path(os.environ.get("XDG_CACHE_HOME", ""))
     return (chosen if chosen.is_absolute() else Path.home() / ".cache") / "compatgate"
 

@@ -1,9 +1,12 @@
+import os
 from contextlib import ExitStack
 
 import pytest
 
 from sandbox.binaries import ensure_binaries
 from sandbox.control_plane import ControlPlane
+from sandbox.debian import unpacked
+from sandbox.errors import SandboxError
 from sandbox.images import Registry
 from sandbox.processes import Supervisor
 from sandbox.registry_front import Front
@@ -28,6 +31,21 @@ def no_sandbox_without_binaries(request, monkeypatch):
 def binaries():
     """The folder that holds etcd, the Kubernetes servers, kubectl, helm, oras and crane."""
     return ensure_binaries()
+
+
+@pytest.fixture(scope="session")
+def debian(binaries):
+    """`debian(package)` is the root of its files. Without it the test is skipped, but not in CI."""
+
+    def root(package):
+        try:
+            return unpacked(package)
+        except SandboxError as error:
+            if os.environ.get("CI") == "true":
+                raise
+            pytest.skip(str(error))
+
+    return root
 
 
 @pytest.fixture(scope="session")

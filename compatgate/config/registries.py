@@ -73,7 +73,9 @@ class RegistryHost(Section):
     ca_file: FilePath | None = None
     """A file of such certificates. It is read again when it changes."""
     mirrors: tuple[Annotated[str, AfterValidator(_mirror)], ...] = ()
-    """Registries to ask first, in order, each `HOST[:PORT][/PREFIX]`. They must hold the artifacts too."""
+    """Registries to ask first, in order, each `HOST[:PORT][/PREFIX]`."""
+    ask_origin: StrictBool = False
+    """Where a mirror lists no artifact, ask this host too. Caches and most copies drop artifacts."""
     ignore: StrictBool = False
     """Do not look up this host's images, and assume that they have no artifact."""
 
@@ -107,7 +109,7 @@ class Cache(Section):
     stale_for: Duration = duration("1h")
     """How long past its expiry an answer is still used while its registry is down."""
     max_entries: Annotated[int, Field(ge=1, strict=True)] = 10_000
-    """The most answers kept. The least recently used goes first."""
+    """The most answers kept, unless more are in use. The least recently used goes first."""
 
 
 class Registries(Section):
@@ -119,6 +121,8 @@ class Registries(Section):
     """The deadline for one whole look-up."""
     concurrency: Annotated[int, Field(ge=2, le=128, strict=True)] = 16
     """The most look-ups at once on one registry."""
+    all_platforms: StrictBool = False
+    """Look for artifacts even on an image's builds for platforms that no node has."""
     cache: Cache = Cache()
     credentials: Credentials = Credentials()
 

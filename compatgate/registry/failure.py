@@ -54,7 +54,8 @@ def _remedy(cause: FailureCause) -> str:
         FailureCause.BAD_REFERENCE: "correct the image's name",
         FailureCause.NOT_ALLOWED: "use another registry, "
         "or ask the operator to list this host in registries.hosts",
-        FailureCause.NOT_FOUND: "correct the image's name or tag, or push the image",
+        FailureCause.NOT_FOUND: "correct the image's name or tag, or push the image; "
+        "if it is only on the nodes, name it in a CompatibilityPolicy whose ignore lists Artifact",
         FailureCause.DENIED: "check the image's name, and give the pod an imagePullSecret that may pull it, "
         "or ask the operator to set registries.credentials",
         FailureCause.TLS: "ask the operator to set caBundle for this host in registries.hosts, "

@@ -1,9 +1,10 @@
-"""A cache that threads can share, and a deadline for calls that cannot be interrupted."""
+"""A cache that threads can share, and two bounded ways to use more threads."""
 
 import math
 import threading
 import time
-from collections.abc import Callable, Hashable
+from collections import deque
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from operator import itemgetter
@@ -13,9 +14,12 @@ from cachetools import TLRUCache
 
 from compatgate.registry.http.deadline import Deadline
 
+K = TypeVar("K")
 V = TypeVar("V")
 
 _MAX_BACKGROUND_CALLS = 256
+_MAX_HELPERS = 128
+_MAX_ABREAST = 4
 
 
 class BoundedCache(Generic[V]):
@@ -35,6 +39,10 @@ class BoundedCache(Generic[V]):
         with self._lock, suppress(ValueError):  # It alone is heavier than the capacity.
             self._items[key] = (value, ttl, weight)
 
+    def drop(self, key: Hashable) -> None:
+        with self._lock:
+            self._items.pop(key, None)
+
 
 class Background(Generic[V]):
     """Callers with the same key share one call."""
@@ -49,12 +57,43 @@ class Background(Generic[V]):
                 self._calls = {other: call for other, call in self._calls.items() if not call.done()}
                 if len(self._calls) >= _MAX_BACKGROUND_CALLS:
                     raise TimeoutError
-                future = self._calls[key] = in_background(work)
+                future = self._calls[key] = _in_background(work)
         with deadline.step() as step:
             return future.result(step.left)
 
 
-def in_background(work: Callable[[], V]) -> Future[V]:
+class Helpers:
+    """Lends threads while it has any. The caller works too, so nobody waits for one."""
+
+    def __init__(self) -> None:
+        self._free = threading.Semaphore(_MAX_HELPERS)
+
+    def map(self, work: Callable[[K], V], items: Sequence[K]) -> list[V]:
+        """After a failure no further item is begun."""
+        pending, results = deque(enumerate(items)), {}
+
+        def drain() -> Exception | None:
+            while True:
+                try:
+                    place, item = pending.popleft()
+                except IndexError:
+                    return None
+                try:
+                    results[place] = work(item)
+                except Exception as error:
+                    pending.clear()
+                    return error
+
+        lent = [_in_background(drain) for _ in items[1:_MAX_ABREAST] if self._free.acquire(blocking=False)]
+        errors = [drain(), *(helper.result() for helper in lent)]
+        if lent:
+            self._free.release(len(lent))
+        if error := next(filter(None, errors), None):
+            raise error
+        return [results[place] for place in range(len(items))]
+
+
+def _in_background(work: Callable[[], V]) -> Future[V]:
     """Not on an executor: its threads are joined at exit, and this one may never return."""
     future: Future[V] = Future()
 

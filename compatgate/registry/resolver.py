@@ -10,18 +10,19 @@ from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from compatgate.config.registries import Registries, canonical_host
-from compatgate.image.answers import Absent, Answer, FailureCause, Found, Unknown
+from compatgate.image.answers import Absent, Answer, Detail, FailureCause, Found, Unknown
 from compatgate.image.reference import DOCKER_HUB, BadReference, Reference, parse_reference
 from compatgate.registry.credentials.cluster import Candidates, Skipped
 from compatgate.registry.credentials.keyring import ANONYMOUS, Credential
 from compatgate.registry.failure import OUTAGES, RegistryError, timed_out
+from compatgate.registry.http.client import Access
 from compatgate.registry.http.deadline import Deadline
 from compatgate.registry.http.network import Network
 from compatgate.registry.http.reach import Url
 from compatgate.registry.http.session import Session
 from compatgate.registry.memo import BoundedCache
-from compatgate.registry.oci.discovery import discover
-from compatgate.registry.oci.repository import Access, Repository, Stores
+from compatgate.registry.oci.discovery import Question, discover
+from compatgate.registry.oci.repository import Listings, Repository, Stores
 from compatgate.spec.model import Spec
 from compatgate.text import plain
 
@@ -42,6 +43,11 @@ class Attempt:
     """The manifests that it led to. One that an earlier attempt did not need means that referrers changed."""
     refused_at: float = -math.inf
     """When this credential was last refused this image, in whichever namespace's look-up."""
+    advanced: bool = False
+    """Whether it got further than the attempt before."""
+    referrers_refused: bool = False
+    nodes: frozenset[str] = frozenset()
+    """The platforms that the answer holds for. Empty for all."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +69,7 @@ class LookupOutcome:
             if registry == its_registry and isinstance(attempt.answer, Unknown):
                 if source == its_source and attempt.refused_at >= known.at:
                     return False
-                down = down or attempt.answer.cause in OUTAGES
+                down = down or _is_outage(attempt.answer)
         return down
 
 
@@ -84,6 +90,13 @@ def screen(image: str, settings: Registries) -> Reference | Absent | Unknown:
     return reference
 
 
+def unreadable(screened: Absent | Unknown) -> Unknown:
+    """Why an image that `screen` answered for cannot be read."""
+    if isinstance(screened, Unknown):
+        return screened
+    return RegistryError(FailureCause.NOT_ALLOWED, "compatgate is set to ignore its registry").answer
+
+
 class Resolver:
     """Thread-safe and blocking. It keeps connections, tokens and content, but no answers."""
 
@@ -94,21 +107,48 @@ class Resolver:
         self._specs: BoundedCache[Spec | str] = BoundedCache(64 << 20)
         self._paused: BoundedCache[Unknown] = BoundedCache(settings.cache.max_entries)
         self._refusals: BoundedCache[float] = BoundedCache(settings.cache.max_entries)
+        self._progress: BoundedCache[tuple[float, Listings]] = BoundedCache(100_000)
         self._held: WeakValueDictionary[object, Attempt] = WeakValueDictionary()
         self._turns: WeakValueDictionary[object, threading.Lock] = WeakValueDictionary()
 
     def close(self) -> None:
         self._session.close()
 
-    def look_up(self, reference: Reference, candidates: Candidates, deadline: Deadline) -> LookupOutcome:
+    def look_up(
+        self, reference: Reference, question: Question, candidates: Candidates, deadline: Deadline
+    ) -> LookupOutcome:
         attempts: dict[tuple[str, str], Attempt] = {}
 
         def ask(place: Reference, access: Access, share: Deadline) -> Answer:
-            attempt = self._shared_attempt(access, place.target, share)
+            attempt = self._shared_attempt(access, place.target, question, share)
+            if isinstance(attempt.answer, Absent) and attempt.referrers_refused:
+                # The API may well be there, for the credential that ran into an outage.
+                for (registry, _), earlier in attempts.items():
+                    if registry == place.registry and earlier.digest and _is_outage(earlier.answer):
+                        return earlier.answer
+            attempts.pop((place.registry, access.credential.source), None)
             attempts[place.registry, access.credential.source] = attempt
             return attempt.answer
 
-        return LookupOutcome(self._first(self._places(reference), candidates, ask, deadline), attempts)
+        answer = self._first(self.places(reference), candidates, ask, deadline)
+        if isinstance(answer, Absent) and Detail.ARTIFACTS in question.reads:
+            entry, (registry, _) = self._settings.for_host(reference.registry), [*attempts][-1]
+            if entry and entry.ask_origin and registry != reference.registry:
+                # By digest: nodes run what the mirror has, even if the tag has moved at the origin.
+                answer = self._first([replace(reference, digest=answer.digest)], candidates, ask, deadline)
+                if isinstance(answer, Unknown):
+                    answer = replace(answer, detail=f"a mirror lists no artifact, and {answer.detail}")
+        return LookupOutcome(answer, attempts)
+
+    def read(
+        self,
+        reference: Reference,
+        candidates: Candidates,
+        work: Callable[[Repository], T],
+        deadline: Deadline,
+    ) -> T | Unknown:
+        """Runs `work` on each mirror and then the registry, with each credential, until it raises nothing."""
+        return self._first(self.places(reference), candidates, self._running(work), deadline)
 
     def write(
         self,
@@ -117,14 +157,14 @@ class Resolver:
         work: Callable[[Repository], T],
         deadline: Deadline,
     ) -> T | Unknown:
-        """Runs `work` on the registry itself, with each credential until it raises no `RegistryError`."""
+        """As `read`, but on the registry alone."""
+        return self._first([reference], candidates, self._running(work), deadline)
 
-        def ask(_: Reference, access: Access, share: Deadline) -> T:
-            return work(Repository(access, self._session, self._stores, share))
+    def _running(self, work: Callable[[Repository], T]) -> Callable[[Reference, Access, Deadline], T]:
+        return lambda _, access, deadline: work(Repository(access, self._session, self._stores, deadline))
 
-        return self._first([reference], candidates, ask, deadline)
-
-    def _places(self, reference: Reference) -> list[Reference]:
+    def places(self, reference: Reference) -> list[Reference]:
+        """The image at each mirror, and then at its registry."""
         entry = self._settings.for_host(reference.registry)
         return [*(_at_mirror(reference, mirror) for mirror in (entry.mirrors if entry else ())), reference]
 
@@ -138,7 +178,9 @@ class Resolver:
         failures: list[Unknown] = []
         for number, place in enumerate(places):
             share = deadline.share(len(places) - number)
-            if not isinstance(answer := self._at(place, candidates(place.name, share), ask, share), Unknown):
+            mirror_of = "" if place is places[-1] else places[-1].registry
+            answer = self._at(place, mirror_of, candidates(place.name, share), ask, share)
+            if not isinstance(answer, Unknown):
                 return answer
             failures.append(answer)
         *mirrors, last = failures
@@ -148,6 +190,7 @@ class Resolver:
     def _at(
         self,
         place: Reference,
+        mirror_of: str,
         candidates: Iterable[Credential | Skipped],
         ask: Callable[[Reference, Access, Deadline], T | Unknown],
         deadline: Deadline,
@@ -159,29 +202,29 @@ class Resolver:
                 skipped.append(candidate)
             elif candidate not in failures:
                 try:
-                    answer = ask(place, self._access(place, candidate), deadline)
+                    answer = ask(place, self._access(place, candidate, mirror_of), deadline)
                 except RegistryError as failure:
                     answer = failure.answer
                 if not isinstance(answer, Unknown):
                     return answer
                 failures[candidate] = answer
-                # Some registries answer 404 to hide what a credential may not see.
-                if answer.cause not in _REFUSALS:
+                # As in the kubelet, any failure leads on to the next credential.
+                if not deadline.left:
                     break
         return _summary(list(failures.values()), [each.source for each in failures], skipped)
 
-    def _access(self, place: Reference, credential: Credential) -> Access:
+    def _access(self, place: Reference, credential: Credential, mirror_of: str) -> Access:
         entry = self._settings.for_host(place.registry)
         host = "registry-1.docker.io" if place.registry == DOCKER_HUB else place.registry
         try:
             origin = Url.parse(f"{'http' if entry and entry.plain_http else 'https'}://{host}").origin
         except ValueError:
             raise RegistryError(FailureCause.BAD_REFERENCE, f"{host} is not a valid host") from None
-        return Access(origin, place.repository, credential)
+        return Access(origin, place.repository, credential, mirror_of)
 
-    def _shared_attempt(self, access: Access, target: str, deadline: Deadline) -> Attempt:
+    def _shared_attempt(self, access: Access, target: str, question: Question, deadline: Deadline) -> Attempt:
         """Namespaces with the same credential, and other spellings, share an attempt while one holds it."""
-        key, asked = (access, target), time.monotonic()
+        key, asked = (access, target, question), time.monotonic()
         turn = self._turns.setdefault(key, threading.Lock())
         try:
             with deadline.step() as step:
@@ -194,7 +237,7 @@ class Resolver:
             if known and isinstance(known.answer, Found | Absent):
                 asked -= self._settings.cache.ttl / 2
             if not known or known.at < asked:
-                known = self._held[key] = self._attempt(access, target, deadline)
+                known = self._held[key] = self._attempt(access, target, question, deadline)
             return known
         finally:
             turn.release()
@@ -205,24 +248,45 @@ class Resolver:
     def _refused_at(self, access: Access, target: str) -> float:
         return self._refusals.get((access, target)) or -math.inf
 
-    def _attempt(self, access: Access, target: str, deadline: Deadline) -> Attempt:
+    def _attempt(self, access: Access, target: str, question: Question, deadline: Deadline) -> Attempt:
         if paused := self._paused.get(access):
             return self._unasked(paused, access, target)
         repository = Repository(access, self._session, self._stores, deadline)
+        cache, key = self._settings.cache, (access, target, question)
+        began, known = self._progress.get(key) or (time.monotonic(), {})
+        self._progress.drop(key)
+        repository.listings.update(known)
         answer: Answer
-        digest = None
+        digest, relative = None, False
         try:
             digest, media_type = repository.resolve(target)
-            answer = discover(repository, digest, media_type, self._specs)
+            answer, relative = discover(repository, digest, media_type, question, self._specs)
         except RegistryError as failure:
             answer = failure.answer
             if failure.retry_after:
                 self._paused.put(access, answer, failure.retry_after)
-            if failure.cause in _REFUSALS or repository.forbidden:
-                cache = self._settings.cache
+            if failure.cause in _REFUSALS or repository.client.forbidden:
                 self._refusals.put((access, target), time.monotonic(), cache.ttl + cache.stale_for)
-        sought = frozenset(repository.sought)
-        return Attempt(answer, time.monotonic(), digest, sought, self._refused_at(access, target))
+            if failure.cause in (FailureCause.RATE_LIMITED, FailureCause.TIMEOUT):
+                size = 1 + sum(1 + len(listed or ()) for listed in repository.listings.values())
+                self._progress.put(
+                    key, (began, repository.listings), began + cache.ttl / 2 - time.monotonic(), size
+                )
+        return Attempt(
+            answer,
+            # An answer is as old as its oldest part.
+            began if known and not isinstance(answer, Unknown) else time.monotonic(),
+            digest,
+            frozenset(repository.sought),
+            self._refused_at(access, target),
+            bool(repository.fetched) or 0 < len(known) < len(repository.listings),
+            repository.referrers_refused,
+            question.nodes if relative else frozenset(),
+        )
+
+
+def _is_outage(answer: Answer) -> bool:
+    return isinstance(answer, Unknown) and answer.cause in OUTAGES
 
 
 def _at_mirror(reference: Reference, mirror: str) -> Reference:
@@ -231,7 +295,7 @@ def _at_mirror(reference: Reference, mirror: str) -> Reference:
 
 
 def _summary(failures: list[Unknown], tried: list[str], skipped: list[Skipped]) -> Unknown:
-    failure = failures[-1]
+    failure = next((f for f in failures if f.cause not in _REFUSALS), failures[-1])
     if failure.cause in _REFUSALS:
         # A credential that got as far as "not found" says more than the denial of anonymous access.
         failure = next((f for f in failures[:-1] if f.cause is FailureCause.NOT_FOUND), failures[0])

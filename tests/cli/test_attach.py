@@ -105,11 +105,11 @@ def test_the_last_attached_wins_within_a_second_and_against_a_clock_that_is_ahea
     flags = f"--artifact-type={ARTIFACT_TYPE}", image, write("theirs.yaml", AVX512)
     attach(image, AVX2)
     oras("attach", *flags)
-    assert in_force(image) == {"*": AVX512}
+    assert in_force(image) == {"linux/amd64": AVX512}
     oras("attach", "--annotation=org.opencontainers.image.created=2100-01-01T00:00:00Z", *flags)
     for text in (AVX2, AVX512, needs("SHA"), AVX2):
         attach(image, text)
-        assert in_force(image) == {"*": text}
+        assert in_force(image) == {"linux/amd64": text}
 
 
 @pytest.mark.parametrize("newest", [0.0, 999.9995, 1000.5, 5e9])
@@ -130,7 +130,7 @@ def test_the_same_spec_is_pushed_if_the_listed_one_is_another_images(crane):
     repo = Repo(crane.address)
     repo.attach(repo.image(), AVX2, subject=repo.image(tag="other"))
     assert attach(repo.at(crane), AVX2).data["changed"]
-    assert in_force(repo.at(crane)) == {"*": AVX2}
+    assert in_force(repo.at(crane)) == {"linux/amd64": AVX2}
 
 
 def test_a_spec_with_an_error_never_reaches_the_registry(crane, new_front):
@@ -196,7 +196,7 @@ def test_the_users_docker_login_is_used(auth, store, crane, new_front, write, tm
         write("config.json", {"credHelpers": {proxy.address: "test"}})
         monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     attach(image, AVX2)
-    assert in_force(image) == {"*": AVX2}
+    assert in_force(image) == {"linux/amd64": AVX2}
 
 
 def test_an_upload_sent_to_another_host_carries_no_credential(crane, new_front, write):
@@ -222,7 +222,7 @@ def test_a_private_ca_is_trusted_only_when_given(crane, new_front, tmp_path, wri
         assert "--ca-file" in result.err
     assert "no PEM certificate" in cli("show", image, "--ca-file", write("empty.pem", "")).err
     attach(image, AVX2, "--ca-file", proxy.ca)
-    assert in_force(image, "--ca-file", proxy.ca) == {"*": AVX2}
+    assert in_force(image, "--ca-file", proxy.ca) == {"linux/amd64": AVX2}
 
 
 @pytest.mark.parametrize(

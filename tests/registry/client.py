@@ -20,8 +20,11 @@ class Client:
         self.secrets = {}
         self.reads = []
         self.changes = []
+        self.platforms = frozenset()
         self.metrics = CollectorRegistry()
-        self.lookups = Lookups(settings(**fields), self._read, OURS, self.metrics, self.changes.append)
+        self.lookups = Lookups(
+            settings(**fields), self._read, OURS, self.metrics, self.changes.append, lambda: self.platforms
+        )
 
     def _read(self, namespace, name):
         self.reads.append((namespace, name))

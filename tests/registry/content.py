@@ -38,7 +38,7 @@ class Repo:
     def blob(self, content, media_type):
         descriptor = describe(content, media_type)
         upload = self._send("POST", "blobs/uploads/").headers["Location"]
-        self._send("PUT", f"{upload}?digest={descriptor['digest']}", content)
+        self._send("PUT", f"{upload}{'&' if '?' in upload else '?'}digest={descriptor['digest']}", content)
         return descriptor
 
     def manifest(self, document, tag=None):
@@ -47,8 +47,13 @@ class Repo:
         self._send("PUT", f"manifests/{tag or descriptor['digest']}", content, document["mediaType"])
         return descriptor
 
-    def image(self, spec=None, tag="v1", architecture="amd64", media_type=MANIFEST):
-        config = json.dumps({"os": "linux", "architecture": architecture, "author": secrets.token_hex(8)})
+    def delete(self, digest):
+        self._send("DELETE", f"manifests/{digest}")
+
+    def image(self, spec=None, tag="v1", architecture="amd64", media_type=MANIFEST, **settings):
+        config = json.dumps(
+            {"os": "linux", "architecture": architecture, "author": secrets.token_hex(8), "config": settings}
+        )
         config = self.blob(config.encode(), "application/vnd.oci.image.config.v1+json")
         image = self.manifest({"mediaType": media_type, "config": config, "layers": []}, tag)
         if spec is not None:

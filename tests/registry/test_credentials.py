@@ -35,7 +35,7 @@ def holder(client, private):
 
 @both_schemes
 def test_a_pull_secret_opens_a_private_image(repo, private, holder):
-    assert specs(holder.ask(repo.at(private), "pull")) == {"*": AVX}
+    assert specs(holder.ask(repo.at(private), "pull")) == {"linux/amd64": AVX}
     assert "Authorization" not in private.requests[0].headers
 
 
@@ -44,7 +44,7 @@ def test_an_anonymous_token_is_fetched_once_per_repository(crane, repo, private,
     repo.image(AVX, "v2")
     (other := Repo(crane.address)).image(AVX)
     for image in (repo.at(private), repo.at(private, ":v2"), other.at(private)):
-        assert specs(client.ask(image)) == {"*": AVX}
+        assert specs(client.ask(image)) == {"linux/amd64": AVX}
     assert [scope for _, scope in private.tokens.values()] == [
         f"repository:{r.name}:pull" for r in (repo, other)
     ]
@@ -52,23 +52,23 @@ def test_an_anonymous_token_is_fetched_once_per_repository(crane, repo, private,
 
 def test_a_realm_keeps_its_own_query(repo, private, holder):
     private.realm += "?audience=a,b&service=front"
-    assert specs(holder.ask(repo.at(private), "pull")) == {"*": AVX}
+    assert specs(holder.ask(repo.at(private), "pull")) == {"linux/amd64": AVX}
     assert private.seen("/token")[0].parameters["audience"] == ["a,b"]
 
 
 def test_an_identity_token_is_exchanged(repo, private, client):
     client.secrets["team", "pull"] = pull_secret({private.address: {"identitytoken": PASSWORD}})
-    assert specs(client.ask(repo.at(private), "pull")) == {"*": AVX}
+    assert specs(client.ask(repo.at(private), "pull")) == {"linux/amd64": AVX}
 
 
 def test_an_expired_token_is_not_sent_and_a_revoked_one_is_replaced(repo, private, holder, clock):
     holder.ask(repo.at(private), "pull")
     private.tokens.clear()
     clock.skip(61)
-    assert specs(holder.ask(repo.at(private), "pull")) == {"*": AVX}
+    assert specs(holder.ask(repo.at(private), "pull")) == {"linux/amd64": AVX}
     private.requests.clear()
     clock.skip(private.token_seconds)
-    assert specs(holder.ask(repo.at(private), "pull")) == {"*": AVX}
+    assert specs(holder.ask(repo.at(private), "pull")) == {"linux/amd64": AVX}
     assert "Authorization" not in private.requests[0].headers
 
 
@@ -116,7 +116,7 @@ def test_a_denial_names_each_secret_that_was_tried_or_skipped(repo, private, cli
 
 def test_a_later_secret_is_tried_after_a_wrong_one(repo, private, holder):
     holder.secrets["team", "wrong"] = pull_secret({f"{private.address}/team": "me:wrong"})
-    assert specs(holder.ask(repo.at(private), "wrong", "missing", "pull")) == {"*": AVX}
+    assert specs(holder.ask(repo.at(private), "wrong", "missing", "pull")) == {"linux/amd64": AVX}
 
 
 def test_a_missing_tag_of_a_private_image_is_not_a_denial(repo, private, holder):
@@ -131,7 +131,7 @@ def test_a_late_secret_and_a_rotated_one_are_picked_up(repo, private, client, cl
         private.users = {password: password}
         client.secrets["team", "pull"] = pull_secret({private.address: f"{password}:{password}"})
         clock.skip(61)
-        assert specs(client.ask(repo.at(private), "pull")) == {"*": AVX}
+        assert specs(client.ask(repo.at(private), "pull")) == {"linux/amd64": AVX}
 
 
 @both_schemes
@@ -172,8 +172,8 @@ def test_no_credential_follows_a_redirect_to_another_origin(repo, private, holde
         "/blobs/",
         lambda r: Reply(307, {"Location": storage.url + r.path}) if "Authorization" in r.headers else None,
     )
-    assert specs(holder.ask(repo.at(private), "pull")) == {"*": AVX}
-    assert [request.headers["Authorization"] for request in storage.requests] == [None]
+    assert specs(holder.ask(repo.at(private), "pull")) == {"linux/amd64": AVX}
+    assert {request.headers["Authorization"] for request in storage.requests} == {None}
 
 
 def test_a_challenge_from_another_origin_is_not_answered(repo, private, holder, new_front):
@@ -186,7 +186,7 @@ def test_a_challenge_from_another_origin_is_not_answered(repo, private, holder, 
 def test_the_operators_secret_serves_every_namespace(repo, private, new_client):
     client = new_client(credentials={"secrets": ["shared"]})
     client.secrets[OURS, "shared"] = pull_secret({private.address: LOGIN})
-    assert specs(client.ask(repo.at(private))) == {"*": AVX}
+    assert specs(client.ask(repo.at(private))) == {"linux/amd64": AVX}
 
 
 def test_pods_secrets_are_not_read_when_switched_off(repo, private, new_client):
@@ -201,7 +201,7 @@ def test_get_does_not_wait_for_a_secret(repo, private, holder):
     holder.secrets["team", "pull"] = lambda: answered.wait() and secret
     assert holder.get(repo.at(private), "pull") is None
     answered.set()
-    assert specs(holder.ask(repo.at(private), "pull")) == {"*": AVX}
+    assert specs(holder.ask(repo.at(private), "pull")) == {"linux/amd64": AVX}
 
 
 def write_program(path, output, status=0):
@@ -240,7 +240,7 @@ def provider(tmp_path, private, new_client):
 
 def test_a_provider_is_asked_in_the_kubelets_protocol(repo, private, provider):
     client, log = provider()
-    assert specs(client.ask(repo.at(private))) == {"*": AVX}
+    assert specs(client.ask(repo.at(private))) == {"linux/amd64": AVX}
     request, *rest = log.read_text().split()
     image = repo.at(private, "")
     assert json.loads(request) == {"apiVersion": API, "kind": "CredentialProviderRequest", "image": image}
@@ -302,10 +302,10 @@ def test_the_installed_plain_http_is_honoured_but_carries_no_login(
 ):
     monkeypatch.setattr(registries, "_is_loopback", lambda _: False)
     (tmp_path / "config.json").write_text(json.dumps({"auths": {private.address: {"auth": encoded(LOGIN)}}}))
-    assert specs(look_up(repo.at(front), settings())) == {"*": AVX}
+    assert specs(look_up(repo.at(front), settings())) == {"linux/amd64": AVX}
     assert "--plain-http" in failed(look_up(repo.at(private), settings()), FailureCause.DENIED)
     assert not any("Authorization" in request.headers for request in private.requests)
-    assert specs(look_up(repo.at(private), settings(), plain_http=True)) == {"*": AVX}
+    assert specs(look_up(repo.at(private), settings(), plain_http=True)) == {"linux/amd64": AVX}
 
 
 def test_a_local_look_up_uses_the_docker_config_which_the_servers_ignore(repo, private, client, tmp_path):
@@ -313,7 +313,7 @@ def test_a_local_look_up_uses_the_docker_config_which_the_servers_ignore(repo, p
     (tmp_path / "config.json").write_text("{")
     assert "config.json (malformed" in failed(look_up(repo.at(private)), FailureCause.DENIED)
     (tmp_path / "config.json").write_text(json.dumps({"auths": {private.address: {"auth": encoded(LOGIN)}}}))
-    assert specs(look_up(repo.at(private))) == {"*": AVX}
+    assert specs(look_up(repo.at(private))) == {"linux/amd64": AVX}
     failed(client.ask(repo.at(private)), FailureCause.DENIED)
 
 
@@ -325,5 +325,5 @@ def test_a_local_look_up_asks_a_credential_helper(repo, private, tmp_path, monke
         {"credsStore": "vault"} if store else {"credsStore": "x", "credHelpers": {private.address: "vault"}}
     )
     (tmp_path / "config.json").write_text(json.dumps(config))
-    assert specs(look_up(repo.at(private))) == {"*": AVX}
+    assert specs(look_up(repo.at(private))) == {"linux/amd64": AVX}
     assert log.read_text().split()[:2] == [private.address, "get"]

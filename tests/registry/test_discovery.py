@@ -22,15 +22,15 @@ def test_an_artifact_attached_by_oras_is_found(crane, binaries, new_front, clien
     attach = ["attach", "--plain-http", f"--artifact-type={ARTIFACT_TYPE}", image, f"spec.yaml:{SPEC_TYPE}"]
     run([str(binaries / "oras"), *attach], cwd=tmp_path)
     assert bool(front.seen("PUT .*/sha256-")) is not referrers
-    assert specs(client.ask(image)) == {"*": AVX}
+    assert specs(client.ask(image)) == {"linux/amd64": AVX}
 
 
 @pytest.mark.parametrize("referrers", [True, False])
 def test_a_plain_image_has_none_and_its_manifest_is_never_pulled(repo, new_front, client, referrers):
     front, image = new_front(referrers=referrers), repo.image()
     assert client.ask(repo.at(front)) == Absent(image["digest"])
-    assert not front.seen("GET .*/manifests/(v1|sha256:)")
-    [head] = front.seen("HEAD")
+    assert not front.seen("GET .*/manifests/(v1|sha256:)|/blobs/")
+    [head] = front.seen("HEAD .*/v1")
     assert all(
         kind in head.headers["Accept"] for kind in ("oci.image.index", "manifest.list.v2", "manifest.v2")
     )
@@ -40,7 +40,7 @@ def test_a_digest_beats_a_tag(repo, front, client):
     old = repo.image(AVX)
     repo.image(AMX)
     answer = client.ask(repo.at(front, f":v1@{old['digest']}"))
-    assert (answer.digest, specs(answer)) == (old["digest"], {"*": AVX})
+    assert (answer.digest, specs(answer)) == (old["digest"], {"linux/amd64": AVX})
 
 
 def test_a_missing_image_is_not_an_image_without_an_artifact(repo, front, client):
@@ -57,7 +57,7 @@ def test_without_a_digest_from_head_the_manifest_is_hashed(repo, front, client, 
 @pytest.mark.parametrize(
     "reply",
     [
-        *map(error, (400, 404, 405, 406)),
+        *map(error, (400, 401, 403, 404, 405, 406, 501)),
         PAGE,
         Reply(200, {}, b"\n<html>"),
         Reply(303, {"Location": "/web/page"}),
@@ -68,18 +68,15 @@ def test_each_sign_of_a_missing_api_leads_to_the_fallback_tag(repo, new_front, c
     repo.image(AVX)
     front.on("/referrers/", reply)
     front.on("/web/page", PAGE)
-    assert specs(client.ask(repo.at(front))) == {"*": AVX}
+    assert specs(client.ask(repo.at(front))) == {"linux/amd64": AVX}
     assert client.ask(repo.at(front, ":plain")) == Absent(plain["digest"])
 
 
 @pytest.mark.parametrize(
     ("reply", "cause"),
     [
-        (error(401), FailureCause.DENIED),
-        (error(403), FailureCause.DENIED),
         (error(429), FailureCause.RATE_LIMITED),
         (error(500), FailureCause.SERVER_ERROR),
-        (error(501), FailureCause.SERVER_ERROR),
         (replace(PAGE, status=503), FailureCause.SERVER_ERROR),
         (error(200), FailureCause.BAD_RESPONSE),
         (Reply(200), FailureCause.BAD_RESPONSE),
@@ -93,7 +90,7 @@ def test_after_the_api_fails_the_fallback_tag_can_show_an_artifact_but_not_its_a
     repo.image(AVX)
     repo.image(tag="plain")
     front.on("/referrers/", reply)
-    assert specs(client.ask(repo.at(front))) == {"*": AVX}
+    assert specs(client.ask(repo.at(front))) == {"linux/amd64": AVX}
     failed(client.ask(repo.at(front, ":plain")), cause)
 
 
@@ -117,7 +114,7 @@ def test_referrers_are_followed_to_another_host(repo, new_front, client):
     front, backend = new_front(), new_front()
     repo.image(AVX)
     front.on("", lambda request: Reply(307, {"Location": backend.url + request.path}))
-    assert specs(client.ask(repo.at(front))) == {"*": AVX}
+    assert specs(client.ask(repo.at(front))) == {"linux/amd64": AVX}
 
 
 def test_pages_are_followed_without_a_filter(repo, front, client):
@@ -125,7 +122,7 @@ def test_pages_are_followed_without_a_filter(repo, front, client):
     old, new = repo.attach(image, AMX), repo.attach(image, AVX, "2026-02-01T00:00:00Z")
     front.on("/referrers/", index([old], {"Link": '</nowhere>; rel="prev", <?page=2>; rel="next"'}))
     front.on("page=2", index([new]))
-    assert specs(client.ask(repo.at(front))) == {"*": AVX}
+    assert specs(client.ask(repo.at(front))) == {"linux/amd64": AVX}
     assert not front.seen("artifactType|nowhere")
 
 
@@ -141,12 +138,12 @@ def test_a_descriptor_of_a_generic_type_is_opened(repo, front, client, listed):
     image = repo.image()
     repo.attach(image, AMX, "2027-01-01T00:00:00Z", listed, artifactType="application/spdx+json")
     repo.attach(image, AVX, listed=listed)
-    assert specs(client.ask(repo.at(front))) == {"*": AVX}
+    assert specs(client.ask(repo.at(front))) == {"linux/amd64": AVX}
 
 
 def test_the_configs_type_stands_in_for_a_missing_artifact_type(repo, front, client):
     repo.attach(repo.image(), AVX, artifactType="", config=repo.blob(b"{}", ARTIFACT_TYPE))
-    assert specs(client.ask(repo.at(front))) == {"*": AVX}
+    assert specs(client.ask(repo.at(front))) == {"linux/amd64": AVX}
 
 
 def test_signatures_and_sboms_are_not_opened(repo, front, client):
@@ -159,9 +156,9 @@ def test_signatures_and_sboms_are_not_opened(repo, front, client):
 
 def test_too_many_descriptors_to_open_is_unknown(repo, front, client):
     repo.image()
-    front.on("/referrers/", index([describe(b"%d" % n, EMPTY) for n in range(100)]))
-    assert "over 32 referrers" in failed(client.ask(repo.at(front)), FailureCause.BAD_RESPONSE)
-    assert len(front.seen("GET .*/manifests/")) == 32
+    front.on("/referrers/", index([describe(b"%d" % n, EMPTY) for n in range(300)]))
+    assert "over 256 referrers" in failed(client.ask(repo.at(front)), FailureCause.BAD_RESPONSE)
+    assert not front.seen("GET .*/manifests/")
 
 
 @pytest.mark.parametrize("listed", [None, GENERIC])
@@ -171,14 +168,14 @@ def test_the_newest_wins_by_time_not_by_text_or_order(repo, front, client, liste
     repo.attach(image, AVX, "2026-01-01T12:00:00.123456789Z", listed)
     repo.attach(image, AMX, None, listed)
     repo.attach(image, SVE, "yesterday", listed)
-    assert specs(client.ask(repo.at(front))) == {"*": AVX}
+    assert specs(client.ask(repo.at(front))) == {"linux/amd64": AVX}
 
 
 def test_a_tie_goes_to_the_greater_digest(repo, front, client):
     image = repo.image()
     digests = [repo.attach(image, spec)["digest"] for spec in (AVX, AMX, SVE)]
-    assert client.ask(repo.at(front)).artifacts["*"].digest == max(digests)
-    assert len(front.seen("GET .*/manifests/")) == 1
+    assert client.ask(repo.at(front)).artifacts["linux/amd64"].digest == max(digests)
+    assert [digest for digest in digests if front.seen(digest)] == [max(digests)]
 
 
 def test_an_artifact_of_another_subject_is_not_used(repo, front, client):
@@ -190,7 +187,7 @@ def test_a_deleted_artifact_gives_way_to_an_older_one_but_not_to_none(repo, fron
     image = repo.image()
     old, new = repo.attach(image, AVX), repo.attach(image, AMX, "2027-01-01T00:00:00Z")
     front.on(new["digest"], error(404))
-    assert specs(new_client().ask(repo.at(front))) == {"*": AVX}
+    assert specs(new_client().ask(repo.at(front))) == {"linux/amd64": AVX}
     front.on(old["digest"], error(404))
     assert "does not have it" in failed(new_client().ask(repo.at(front)), FailureCause.BAD_RESPONSE)
 
@@ -199,7 +196,7 @@ def test_a_deleted_artifact_gives_way_to_an_older_one_but_not_to_none(repo, fron
 def test_the_spec_is_the_layer_of_its_type_or_else_the_first(repo, front, client, second, expected):
     layers = [repo.blob(AVX.encode(), "text/plain"), repo.blob(AMX.encode(), second)]
     repo.attach(repo.image(), "", layers=layers)
-    assert specs(client.ask(repo.at(front))) == {"*": expected}
+    assert specs(client.ask(repo.at(front))) == {"linux/amd64": expected}
 
 
 @pytest.mark.parametrize(
@@ -221,7 +218,7 @@ def test_an_unreadable_newest_spec_is_invalid_even_with_a_good_older_one(repo, f
 def test_a_compressed_response_is_read(repo, front, client):
     repo.image(AVX)
     front.on("GET", lambda r: Reply(200, {"Content-Encoding": "gzip"}, gzip.compress(front.serve(r).body)))
-    assert specs(client.ask(repo.at(front))) == {"*": AVX}
+    assert specs(client.ask(repo.at(front))) == {"linux/amd64": AVX}
 
 
 @pytest.mark.parametrize(
@@ -256,7 +253,7 @@ def test_an_invalid_spec_that_governs_no_platform_does_no_harm(repo, front, clie
 def test_of_several_variants_the_one_that_runtimes_pull_governs(repo, front, client):
     variants = {"amd64/v4": AMX, "amd64": AVX, "arm/v6": AMX, "arm/v7": SVE}
     repo.index(*(repo.build(f"linux/{variant}", spec) for variant, spec in variants.items()))
-    assert specs(client.ask(repo.at(front))) == {"linux/amd64": AVX, "linux/arm": SVE}
+    assert specs(client.ask(repo.at(front))) == {"linux/amd64": AVX, "linux/arm": SVE, "linux/arm64": SVE}
 
 
 def test_nested_indexes_and_entries_without_a_platform_are_read(repo, front, client):

@@ -15,14 +15,17 @@ from sandbox.waiting import wait_for
 from tests.registry.client import failed, specs
 from tests.registry.content import AVX, describe
 
-STEPS = ["HEAD", "/referrers/", "GET .*/manifests/sha256:", "/blobs/"]
+STEPS = ["HEAD .*/v1", "/referrers/", "GET .*/manifests/sha256:", "/blobs/"]
 OK = b"HTTP/1.1 200 OK\r\n"
 
 
-@pytest.mark.parametrize("step", STEPS)
 @pytest.mark.parametrize(
-    ("status", "cause"),
-    [(503, FailureCause.SERVER_ERROR), (429, FailureCause.RATE_LIMITED), (403, FailureCause.DENIED)],
+    ("step", "status", "cause"),
+    [
+        *((step, 503, FailureCause.SERVER_ERROR) for step in STEPS),
+        *((step, 429, FailureCause.RATE_LIMITED) for step in STEPS),
+        *((step, 403, FailureCause.DENIED) for step in STEPS if step != "/referrers/"),
+    ],
 )
 def test_an_error_at_any_step_is_unknown(repo, front, client, step, status, cause):
     repo.image(AVX)
@@ -181,7 +184,7 @@ def test_an_index_that_cannot_be_read_is_unknown(repo, front, client):
 def test_a_kept_connection_that_the_server_closed_is_replaced(repo, front, client):
     image = repo.image(AVX)
     front.on("HEAD", lambda _: [OK + f"Docker-Content-Digest: {image['digest']}\r\n\r\n".encode()])
-    assert specs(client.ask(repo.at(front))) == {"*": AVX}
+    assert specs(client.ask(repo.at(front))) == {"linux/amd64": AVX}
 
 
 def test_retry_after_is_honoured_for_the_whole_repository(repo, front, client, clock):
@@ -194,7 +197,7 @@ def test_retry_after_is_honoured_for_the_whole_repository(repo, front, client, c
     failed(client.ask(repo.at(front, ":other")), FailureCause.RATE_LIMITED)
     assert len(front.requests) == 1
     clock.skip(11)
-    assert specs(client.ask(repo.at(front))) == {"*": AVX}
+    assert specs(client.ask(repo.at(front))) == {"linux/amd64": AVX}
 
 
 def test_both_forms_of_retry_after_are_read_and_capped():

@@ -27,7 +27,7 @@ def secure(new_front, repo, tmp_path):
 def test_a_private_ca_is_trusted_only_for_its_host(repo, secure, new_client):
     trusting = {"host": secure.address, "caBundle": secure.ca.read_text()}
     client = new_client(hosts=[trusting, {"host": "localhost:*"}])
-    assert specs(client.ask(repo.at(secure))) == {"*": AVX}
+    assert specs(client.ask(repo.at(secure))) == {"linux/amd64": AVX}
     answer = client.ask(repo.at(secure).replace("127.0.0.1", "localhost"))
     assert "not trusted" in failed(answer, FailureCause.TLS)
     assert "caBundle" in answer.remedy
@@ -35,8 +35,8 @@ def test_a_private_ca_is_trusted_only_for_its_host(repo, secure, new_client):
 
 def test_a_ca_file_is_read_again_when_it_changes(repo, secure, new_front, new_client, tmp_path):
     client = new_client(hosts=[{"host": "127.0.0.1:*", "caFile": str(secure.ca)}])
-    assert specs(client.ask(repo.at(secure))) == {"*": AVX}
-    assert specs(client.ask(repo.at(new_front(tls=tmp_path)))) == {"*": AVX}
+    assert specs(client.ask(repo.at(secure))) == {"linux/amd64": AVX}
+    assert specs(client.ask(repo.at(new_front(tls=tmp_path)))) == {"linux/amd64": AVX}
 
 
 def test_a_missing_ca_file_stops_start_up(new_client, tmp_path):
@@ -61,7 +61,7 @@ def test_a_registry_cannot_send_us_to_plain_http(repo, secure, front, new_client
     assert not front.requests
 
 
-def test_a_name_is_resolved_once_for_a_connection(repo, front, new_client, monkeypatch):
+def test_a_connection_goes_to_the_address_that_was_checked(repo, front, new_client, monkeypatch):
     repo.image(AVX)
     asked, real = [], socket.getaddrinfo
 
@@ -71,8 +71,10 @@ def test_a_name_is_resolved_once_for_a_connection(repo, front, new_client, monke
 
     monkeypatch.setattr(socket, "getaddrinfo", resolve)
     client = new_client(hosts=[{"host": "registry.test:*", "plainHTTP": True}])
-    assert specs(client.ask(repo.at(front).replace("127.0.0.1", "registry.test"))) == {"*": AVX}
-    assert asked.count("registry.test") == 1
+    assert specs(client.ask(repo.at(front).replace("127.0.0.1", "registry.test"))) == {"linux/amd64": AVX}
+    assert 0 < asked.count("registry.test") <= asked.count("127.0.0.1"), (
+        "a connection was not made by address"
+    )
 
 
 def test_ghcrs_redirect_to_githubs_web_site_is_not_followed():
@@ -90,7 +92,7 @@ def test_only_allowed_registries_are_called(repo, new_front, new_client):
     allowed, other = new_front(), new_front()
     repo.image(AVX)
     client = new_client(allowed=[allowed.address])
-    assert specs(client.ask(repo.at(allowed))) == {"*": AVX}
+    assert specs(client.ask(repo.at(allowed))) == {"linux/amd64": AVX}
     assert "not allowed" in failed(client.ask(repo.at(other)), FailureCause.NOT_ALLOWED)
     assert not other.requests
 
@@ -108,7 +110,7 @@ def test_a_mirror_is_asked_first_under_its_prefix_and_without_the_registrys_secr
     entry = {**LOOPBACK, "host": origin.address, "mirrors": [f"{mirror.address}/cache"]}
     client = new_client(hosts=[entry, LOOPBACK])
     client.secrets["team", "pull"] = pull_secret({origin.address: "me:pw"})
-    assert specs(client.ask(repo.at(origin), "pull")) == {"*": AVX}
+    assert specs(client.ask(repo.at(origin), "pull")) == {"linux/amd64": AVX}
     assert not origin.requests
     assert [request.headers["Authorization"] for request in mirror.seen("/token")] == [None]
 
@@ -120,7 +122,7 @@ def test_the_registry_is_asked_when_its_mirrors_fail(repo, new_front, new_client
     empty.on("", error(404))
     entry = {**LOOPBACK, "host": origin.address, "mirrors": [down.address, empty.address]}
     client = new_client(hosts=[entry, LOOPBACK])
-    assert specs(client.ask(repo.at(origin))) == {"*": AVX}
+    assert specs(client.ask(repo.at(origin))) == {"linux/amd64": AVX}
     assert f"mirror: server error at {down.address}" in failed(
         client.ask(repo.at(origin, ":x")), FailureCause.NOT_FOUND
     )
@@ -160,7 +162,7 @@ def test_https_goes_through_the_proxy_with_its_login(repo, secure, proxy, new_cl
     address, heads = proxy
     hosts = [{"host": secure.address, "caFile": str(secure.ca)}]
     monkeypatch.setenv("HTTPS_PROXY", f"http://user:p%40ss@{address}")
-    assert specs(new_client(hosts=hosts).ask(repo.at(secure))) == {"*": AVX}
+    assert specs(new_client(hosts=hosts).ask(repo.at(secure))) == {"linux/amd64": AVX}
     assert heads[0].startswith(f"CONNECT {secure.address} HTTP/1.")
     assert not any("Proxy-Authorization" in request.headers for request in secure.requests)
 
@@ -175,7 +177,7 @@ def test_plain_http_goes_through_the_proxy_with_whole_urls(repo, new_front, new_
     proxy.on("", lambda request: proxy.serve(replace(request, path=request.path.removeprefix(origin.url))))
     proxy_everything(monkeypatch)
     monkeypatch.setenv("HTTP_PROXY", proxy.address)
-    assert specs(new_client().ask(repo.at(origin))) == {"*": AVX}
+    assert specs(new_client().ask(repo.at(origin))) == {"linux/amd64": AVX}
     assert proxy.requests[0].path.startswith(origin.url)
     assert not origin.requests
 
@@ -192,4 +194,4 @@ def test_plain_http_applies_on_port_80_however_it_is_written(
     )
     repo.image(AVX)
     client = new_client(hosts=[{"host": f"127.0.0.1{listed}", "plainHTTP": True}])
-    assert specs(client.ask(f"127.0.0.1{written}/{repo.name}:v1")) == {"*": AVX}
+    assert specs(client.ask(f"127.0.0.1{written}/{repo.name}:v1")) == {"linux/amd64": AVX}

@@ -3,6 +3,7 @@
 import pytest
 
 from compatgate.image.answers import Absent, FailureCause, Found, Invalid, Query, Unknown
+from compatgate.registry.cache import lookups
 from compatgate.registry.memo import BoundedCache
 from sandbox.registry_front import error
 from sandbox.waiting import wait_for
@@ -21,7 +22,7 @@ def test_a_thousand_pods_in_many_namespaces_cost_one_look_up(repo, front, client
     wait_for(lambda: len(client.changes) == 10, "each namespace to be told")
     assert set(client.changes) == set(queries)
     assert all(isinstance(client.lookups.get(query), Found) for query in queries)
-    assert len(front.seen("HEAD")) == client.count("lookups", "found") == 1
+    assert len(front.seen("HEAD .*/v1")) == client.count("lookups", "found") == 1
     assert client.count("lookup_cache", "miss") == client.count("lookup_cache", "hit") == 1000
     assert client.metrics.get_sample_value("compatgate_lookup_duration_seconds_count") == 1
 
@@ -35,7 +36,7 @@ def test_an_expired_answer_is_not_served_and_content_is_not_fetched_again(repo, 
     assert client.get(repo.at(front)) is None
     front.mend()
     assert client.ask(repo.at(front)) == first
-    assert [request.path.split("/")[-2] for request in front.requests] == ["manifests", "referrers"]
+    assert front.seen("GET") == front.seen("/referrers/") != []
     wait_for(lambda: len(client.changes) == 2, "the asker who got nothing to be told")
 
 
@@ -44,7 +45,7 @@ def test_none_expires_too(repo, front, client, clock):
     assert client.ask(repo.at(front)) == Absent(image["digest"])
     repo.attach(image, AVX)
     clock.skip(61)
-    assert specs(client.ask(repo.at(front))) == {"*": AVX}
+    assert specs(client.ask(repo.at(front))) == {"linux/amd64": AVX}
 
 
 def test_an_image_in_use_is_refreshed_ahead_and_an_idle_one_is_not(repo, front, client, clock):
@@ -54,10 +55,10 @@ def test_an_image_in_use_is_refreshed_ahead_and_an_idle_one_is_not(repo, front, 
     client.ask(repo.at(front))
     repo.image(AMX)
     clock.skip(30)
-    assert specs(client.get(repo.at(front))) == {"*": AVX}
+    assert specs(client.get(repo.at(front))) == {"linux/amd64": AVX}
     clock.skip(20)
     wait_for(lambda: len(client.changes) == 3, "the moved tag to be noticed")
-    assert specs(client.get(repo.at(front))) == {"*": AMX}
+    assert specs(client.get(repo.at(front))) == {"linux/amd64": AMX}
     assert len(front.seen("idle")) == 1
 
 
@@ -98,7 +99,7 @@ def test_a_refusal_is_not_hidden_by_the_next_credentials_outage(repo, new_front,
     front.users["me"] = "pw"
     repo.image(AVX)
     client.secrets["team", "pull"] = pull_secret({front.address: "me:pw"})
-    assert specs(client.ask(repo.at(front), "pull")) == {"*": AVX}
+    assert specs(client.ask(repo.at(front), "pull")) == {"linux/amd64": AVX}
     front.users.clear()
     front.on("/token", lambda request: None if "Authorization" in request.headers else error(503))
     clock.skip(61)
@@ -145,7 +146,7 @@ def test_a_refusal_ends_the_last_answer_in_every_namespace_with_that_credential(
     repo.image(AVX)
     for namespace in ("idle", "team"):
         client.secrets[namespace, "pull"] = pull_secret({front.address: "me:pw"})
-    assert specs(client.ask(repo.at(front), "pull", namespace="idle")) == {"*": AVX}
+    assert specs(client.ask(repo.at(front), "pull", namespace="idle")) == {"linux/amd64": AVX}
     clock.skip(61)
     front.users.clear()
     failed(client.ask(repo.at(front), "pull"), FailureCause.DENIED)
@@ -160,7 +161,7 @@ def test_a_refused_token_is_not_hidden_by_an_outage_while_it_is_replaced(
     front = new_front(auth="bearer")
     front.users[""] = ""
     repo.image(AVX)
-    assert specs(client.ask(repo.at(front))) == {"*": AVX}
+    assert specs(client.ask(repo.at(front))) == {"linux/amd64": AVX}
     front.on(down, error(503))
     front.on("/manifests/", lambda request: error(403) if "Authorization" in request.headers else None)
     clock.skip(61)
@@ -178,7 +179,7 @@ def test_retries_back_off_to_ten_seconds_and_wait_takes_the_fresh_try(repo, fron
         assert len(front.requests) == tries + 1
     repo.image(AVX)
     clock.skip(10.1)
-    assert specs(client.ask(repo.at(front))) == {"*": AVX}
+    assert specs(client.ask(repo.at(front))) == {"linux/amd64": AVX}
     wait_for(lambda: len(client.changes) >= 2, "the change to be told")
     assert len(client.changes) == 2
 
@@ -189,7 +190,7 @@ def test_a_corrected_spec_is_noticed_without_being_asked_for(repo, front, client
     repo.attach(image, AVX, LATER)
     clock.skip(10)
     wait_for(lambda: len(client.changes) == 2, "the correction to be noticed")
-    assert specs(client.get(repo.at(front))) == {"*": AVX}
+    assert specs(client.get(repo.at(front))) == {"linux/amd64": AVX}
 
 
 def test_patience_runs_from_the_start_of_the_shared_look_up(repo, front, new_client, clock):
@@ -206,8 +207,8 @@ def test_hanging_images_starve_neither_their_own_registry_nor_another(repo, new_
     stuck.hang("/hang-")
     hanging = [Query(f"{stuck.address}/hang-{n}") for n in range(50)]
     assert set(client.lookups.wait(hanging, 0.05).values()) == {None}
-    assert specs(client.ask(repo.at(other))) == {"*": AVX}
-    assert specs(client.ask(repo.at(stuck))) == {"*": AVX}
+    assert specs(client.ask(repo.at(other))) == {"linux/amd64": AVX}
+    assert specs(client.ask(repo.at(stuck))) == {"linux/amd64": AVX}
     assert {client.lookups.get(query) for query in hanging} == {None}
     stuck.mend()
     assert {answer.cause for answer in client.lookups.wait(hanging, 90).values()} == {FailureCause.NOT_FOUND}
@@ -224,11 +225,12 @@ def test_a_look_up_that_is_still_queued_at_its_deadline_is_reported(front, new_c
 
 
 def test_the_least_recently_used_answer_is_dropped(repo, front, new_client, clock):
-    client = new_client(cache={"maxEntries": 2})
+    client = new_client(cache={"maxEntries": 2, "ttl": "10m"})
     for tag in "abc":
         repo.image(tag=tag)
     for tag in "abac":
         client.ask(repo.at(front, f":{tag}"))
+        clock.skip(21)
     assert isinstance(client.get(repo.at(front, ":a")), Absent)
     assert client.get(repo.at(front, ":b")) is None
 
@@ -237,9 +239,35 @@ def test_large_specs_take_up_the_room_of_many_answers(repo, front, new_client, c
     client = new_client(cache={"maxEntries": 100})
     for tag, spec in {"big": AVX + "#" * 50_000, "small": AVX, "bigger": AMX + "#" * 60_000}.items():
         repo.image(spec, tag=tag)
+        clock.skip(21)
         assert isinstance(client.ask(repo.at(front, f":{tag}")), Found)
     kept = [tag for tag in ("small", "bigger", "big") if client.get(repo.at(front, f":{tag}"))]
     assert kept == ["small", "bigger"]
+
+
+def test_answers_in_use_do_not_evict_each_other_and_the_excess_is_told_why(
+    repo, front, client, clock, monkeypatch
+):
+    monkeypatch.setattr(lookups, "weight_of", lambda answer: 2000 if isinstance(answer, Found) else 1)
+    images = [repo.at(front, f":{number}") for number in range(16)]
+    for number in range(16):
+        repo.image(AVX, str(number))
+    *fitting, excess = map(client.ask, images)
+    assert all(isinstance(answer, Found) for answer in fitting)
+    assert "maxEntries" in excess.remedy
+    assert [client.get(image) for image in images[:15]] == fitting
+    assert client.count("lookups", "found") == 16
+
+
+def test_a_flood_of_images_fills_neither_the_cache_nor_the_queue(front, new_client, monkeypatch):
+    monkeypatch.setattr(lookups, "_OVERDRAFT", 4)
+    client = new_client(cache={"maxEntries": 2}, concurrency=2)
+    front.hang("")
+    for number in range(500):
+        client.get(f"{front.address}/app-{number}")
+    front.mend()
+    failed(client.ask(f"{front.address}/app-490"), FailureCause.NOT_FOUND)
+    assert len({request.path for request in front.requests}) < 50
 
 
 def test_a_cache_is_bounded_by_weight():

@@ -91,6 +91,9 @@ def command(
     if features:
         candidates = read_candidates([*features, *files], platform)
         specs = specs or _look_up(subject, registry, None)
+        if len(specs) == 1 and ANY_PLATFORM not in specs:
+            # A file that does not tell its platform is taken to be of the image's only one.
+            candidates = [node._replace(platform=node.platform or min(specs)) for node in candidates]
         _require_platforms(subject, specs, candidates)
     else:
         from compatgate.cli.inputs.inventory import candidates_in, installed_config, read_fleet

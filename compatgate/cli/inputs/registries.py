@@ -12,15 +12,26 @@ from compatgate.cli.errors import CommandError
 from compatgate.cli.options import RegistryFlags
 from compatgate.cli.render.output import note, progress
 from compatgate.config.registries import Registries, RegistryHost, split_port
-from compatgate.image.answers import Absent, Answer, FailureCause, Found, Invalid, Unknown
+from compatgate.image.answers import (
+    DEFAULT_READS,
+    Absent,
+    Answer,
+    Detail,
+    FailureCause,
+    Found,
+    Invalid,
+    Unknown,
+)
 from compatgate.image.reference import BadReference, Reference, parse_reference
 from compatgate.matching.requirement import ANY_PLATFORM
 from compatgate.registry.credentials.cluster import Skipped
 from compatgate.registry.credentials.docker import docker_credentials
 from compatgate.registry.credentials.keyring import Credential
 from compatgate.registry.http.deadline import Deadline
+from compatgate.registry.memo import BoundedCache
+from compatgate.registry.oci.discovery import Question
 from compatgate.registry.oci.repository import Repository
-from compatgate.registry.resolver import Resolver, screen
+from compatgate.registry.resolver import Resolver, screen, unreadable
 from compatgate.spec.model import Spec
 
 T = TypeVar("T")
@@ -50,6 +61,7 @@ class Finder:
         self._installed = installed or Registries()
         self._lock = threading.Lock()
         self._resolvers: dict[str, Resolver] = {}
+        self._logins: BoundedCache[list[Credential | Skipped]] = BoundedCache(1024)
         self._untrusted: set[str] = set()
 
     def __enter__(self) -> Self:
@@ -59,13 +71,21 @@ class Finder:
         for resolver in self._resolvers.values():
             resolver.close()
 
-    def look_up(self, image: str) -> Answer:
+    def look_up(
+        self, image: str, reads: frozenset[Detail] = DEFAULT_READS, platforms: frozenset[str] = frozenset()
+    ) -> Answer:
+        """With `platforms`, "no artifact" holds only for nodes of those."""
         if not isinstance(reference := screen(image, self._installed), Reference):
             return reference
-        answer = (
-            self._resolver(reference).look_up(reference, self._credentials, Deadline(_TIMEOUT_SECONDS)).answer
-        )
+        question, deadline = Question(reads, platforms), Deadline(_TIMEOUT_SECONDS)
+        answer = self._resolver(reference).look_up(reference, question, self._credentials, deadline).answer
         return _for_the_user(answer, reference) if isinstance(answer, Unknown) else answer
+
+    def read(self, image: str, work: Callable[[Repository], T], seconds: float) -> T | Unknown:
+        if not isinstance(reference := screen(image, self._installed), Reference):
+            return unreadable(reference)
+        done = self._resolver(reference).read(reference, self._credentials, work, Deadline(seconds))
+        return _for_the_user(done, reference) if isinstance(done, Unknown) else done
 
     def write(self, reference: Reference, verb: str, work: Callable[[Repository], T]) -> T:
         """Tries each of the user's credentials until one may do `work`."""
@@ -79,7 +99,9 @@ class Finder:
     def _credentials(self, name: str, deadline: Deadline) -> Iterator[Credential | Skipped]:
         if name.partition("/")[0] in self._untrusted:
             return iter([Skipped("your Docker login", "it goes over plain HTTP only with --plain-http")])
-        return docker_credentials(name, deadline)
+        if (known := self._logins.get(name)) is None:
+            self._logins.put(name, known := list(docker_credentials(name, deadline)))
+        return iter(known)
 
     def _resolver(self, reference: Reference) -> Resolver:
         with self._lock:
@@ -93,7 +115,7 @@ class Finder:
         own = self._host(registry, self._plain_http)
         # The token service and the blob store may be at other ports or, behind the same CA, on other hosts.
         hosts = [
-            own.model_copy(update={"mirrors": mirrors}),
+            own.model_copy(update={"mirrors": mirrors, "ask_origin": bool(theirs and theirs.ask_origin)}),
             *(self._host(mirror.partition("/")[0], False) for mirror in mirrors),
             own.model_copy(update={"host": f"{split_port(registry)[0]}:*"}),
             *(
@@ -136,9 +158,14 @@ def _checked(ca_file: str | None) -> str | None:
     return ca_file
 
 
-def look_up(image: str, flags: RegistryFlags, installed: Registries | None = None) -> Answer:
+def look_up(
+    image: str,
+    flags: RegistryFlags,
+    installed: Registries | None = None,
+    reads: frozenset[Detail] = DEFAULT_READS,
+) -> Answer:
     with progress(f"Looking up {image}"), Finder(flags, installed) as finder:
-        return finder.look_up(image)
+        return finder.look_up(image, reads)
 
 
 def certain(image: str, answer: Answer) -> Found | Absent:
@@ -157,6 +184,7 @@ def _for_the_user(failure: Unknown, reference: Reference) -> Unknown:
     remedy = {
         FailureCause.DENIED: f"check the image's name, and log in with `docker login {reference.registry}`",
         FailureCause.RATE_LIMITED: f"wait, or log in with `docker login {reference.registry}`",
+        FailureCause.NOT_FOUND: "correct the image's name or tag, or push the image",
         FailureCause.TLS: "give its CA with --ca-file, or use --plain-http if it does not speak TLS",
         FailureCause.TIMEOUT: "check that the registry is up and can be reached from here",
         FailureCause.UNREACHABLE: "check the registry's name, and that it can be reached from here",

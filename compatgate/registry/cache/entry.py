@@ -1,9 +1,10 @@
 """What is known about one query, and when to ask again. Times are passed in, and the caller locks."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from compatgate.config.registries import Registries
-from compatgate.image.answers import Absent, Answer, Found, Query, Unknown
+from compatgate.image.answers import Absent, Answer, FailureCause, Found, Query, Unknown
 from compatgate.image.reference import Reference
 from compatgate.kube.backoff import backoff
 from compatgate.registry.resolver import LookupOutcome
@@ -20,6 +21,8 @@ class Entry:
     query: Query
     reference: Reference
     settings: Registries
+    platforms: Callable[[], frozenset[str]]
+    """Those that the answer must hold for. Empty for all."""
     askers: dict[Query, float] = field(default_factory=dict)
     """The queries that share this entry, and when each was last asked."""
     used: float = 0.0
@@ -36,9 +39,12 @@ class Entry:
     _known: LookupOutcome | None = None
     _latest: LookupOutcome | None = None
     """Held so that other namespaces can share its attempts."""
+    _nodes: frozenset[str] = frozenset()
     _retries: int = 0
 
     def answer(self, now: float) -> Answer | None:
+        if self._nodes and self._nodes != self.platforms():
+            self._known, self._nodes, self._valid_until = None, frozenset(), 0.0
         if now >= self._valid_until:
             self._answer, self.due = None, 0.0
         return self._answer
@@ -58,10 +64,14 @@ class Entry:
         if isinstance(answer, Unknown):
             if self._known and not outcome.leaves_standing(self._known):
                 self._known = None
+            if answer.cause is FailureCause.RATE_LIMITED and any(
+                a.advanced for a in outcome.attempts.values()
+            ):
+                self._retries = 0
             self._fail(answer, now)
         else:
             self._known, self._answer, self.failure = outcome, answer, None
-            ttl = self.settings.cache.ttl
+            self._nodes, ttl = outcome.last.nodes, self.settings.cache.ttl
             self.due, self._valid_until = outcome.last.at + ttl * _REFRESH_AT, outcome.last.at + ttl
             if isinstance(answer, Found | Absent):
                 self._retries = 0

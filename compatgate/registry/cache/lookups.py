@@ -8,19 +8,23 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import takewhile
+from typing import TypeVar
 
 from prometheus_client import CollectorRegistry
 
 from compatgate.config.registries import Registries
-from compatgate.image.answers import Answer, FailureCause, Query, Unknown, weight_of
+from compatgate.image.answers import Answer, Detail, FailureCause, Query, Unknown, weight_of
 from compatgate.image.reference import Reference
 from compatgate.registry.cache.entry import Entry
 from compatgate.registry.cache.lanes import Job, Lanes
 from compatgate.registry.cache.metrics import Metrics
 from compatgate.registry.credentials.cluster import ClusterCredentials, SecretGetter
+from compatgate.registry.credentials.keyring import Credential
 from compatgate.registry.failure import timed_out
 from compatgate.registry.http.deadline import Deadline, Stalled
-from compatgate.registry.resolver import LookupOutcome, Resolver, screen
+from compatgate.registry.oci.discovery import Question
+from compatgate.registry.oci.repository import Repository
+from compatgate.registry.resolver import LookupOutcome, Resolver, screen, unreadable
 
 __all__ = ["Lookups", "SecretGetter"]
 
@@ -30,6 +34,16 @@ log = logging.getLogger(__name__)
 _IN_USE_SECONDS = 40.0
 _TICK_SECONDS = 0.2
 _LATE_SECONDS = 0.5
+# How far the answers in use may take the cache past `maxEntries`: ten of the largest.
+_OVERDRAFT = 20_000
+_HEAVY = 64
+_NO_ROOM = Unknown(
+    FailureCause.BAD_RESPONSE,
+    "its spec is very large, and other large specs in use fill compatgate's cache",
+    "make the spec smaller, or ask the operator to raise registries.cache.maxEntries",
+)
+
+T = TypeVar("T")
 
 
 class Lookups:
@@ -42,7 +56,10 @@ class Lookups:
         namespace: str,
         metrics: CollectorRegistry,
         on_change: Callable[[Query], None] | None = None,
+        platforms: Callable[[], frozenset[str]] = frozenset,
     ) -> None:
+        """`platforms` gives those that nodes have, or none if any might come."""
+        self._platforms = platforms
         self._settings = settings
         self._credentials = ClusterCredentials(settings.credentials, secrets, namespace)
         self._resolver = Resolver(settings)
@@ -54,6 +71,12 @@ class Lookups:
         self._weight = 0
         self._ticking = False
         self._closed = threading.Event()
+        for entry in settings.hosts:
+            if entry.mirrors and not entry.ask_origin:
+                log.warning(
+                    "a mirror that drops artifacts turns the check off; see askOrigin",
+                    extra={"host": entry.host},
+                )
 
     def get(self, query: Query) -> Answer | None:
         """Never blocks. None while there is no answer yet; `on_change` tells when there is."""
@@ -82,6 +105,21 @@ class Lookups:
                 answers[query] = entry.answer(time.monotonic())
             return answers
 
+    def read(self, query: Query, work: Callable[[Repository], T], seconds: float) -> T | Unknown:
+        """Runs `work` on the caller's thread, with the mirrors and credentials of a look-up."""
+        if not isinstance(reference := screen(query.image, self._settings), Reference):
+            return unreadable(reference)
+        return self._resolver.read(
+            reference, partial(self._credentials.candidates, query), work, Deadline(seconds)
+        )
+
+    def credentials(self, query: Query, seconds: float) -> dict[str, list[Credential]]:
+        """What `read` would try, by `REGISTRY/REPOSITORY`, for a process that is to read in our place."""
+        reference, deadline = screen(query.image, self._settings), Deadline(seconds)
+        places = self._resolver.places(reference) if isinstance(reference, Reference) else []
+        found = {place.name: self._credentials.candidates(query, place.name, deadline) for place in places}
+        return {name: [each for each in found[name] if isinstance(each, Credential)] for name in found}
+
     def close(self) -> None:
         self._closed.set()
         self._resolver.close()
@@ -91,12 +129,15 @@ class Lookups:
     def _ask(self, query: Query) -> Entry | Answer:
         # Without secrets of its own, one namespace's look-up is like any other's.
         personal = query.pull_secrets and self._settings.credentials.pod_secrets
-        key = query if personal else Query(query.image)
+        key = query if personal else Query(query.image, "", (), query.reads, query.all_platforms)
         if (entry := self._entries.get(key)) is None:
             reference = screen(query.image, self._settings)
             if not isinstance(reference, Reference):
                 return reference
-            entry = self._entries[key] = Entry(key, reference, self._settings)
+            platforms = (
+                self._platforms if Detail.ARTIFACTS in key.reads and not key.all_platforms else frozenset
+            )
+            entry = self._entries[key] = Entry(key, reference, self._settings, platforms)
             self._reweigh(entry, 1)
         self._entries.move_to_end(key)
         entry.used = entry.askers[query] = now = time.monotonic()
@@ -107,15 +148,29 @@ class Lookups:
         return entry
 
     def _reweigh(self, entry: Entry, weight: int) -> None:
-        """Makes room by dropping the least recently used of the others."""
+        """Makes room by dropping the least recently used. Those in use go only in a flood of images."""
         if self._entries.get(entry.query) is not entry:
             return
         self._weight += weight - entry.weight
         entry.weight = weight
-        while self._weight > self._settings.cache.max_entries and len(self._entries) > 1:
-            evicted = self._entries.pop(next(query for query in self._entries if query != entry.query))
+        most, idle_since = self._settings.cache.max_entries, time.monotonic() - _IN_USE_SECONDS
+        while self._weight > most and len(self._entries) > 1:
+            evicted = next(other for other in self._entries.values() if other is not entry)
+            if _used_since(idle_since, evicted) and self._weight <= most + 2 * _OVERDRAFT:
+                break
+            del self._entries[evicted.query]
             self._weight -= evicted.weight
             self._lanes.cancel(evicted, evicted.reference.registry)
+
+    def _fits(self, entry: Entry, weight: int) -> bool:
+        """A large answer past the overdraft is refused, rather than let it push out others in use."""
+        if weight < _HEAVY or weight <= entry.weight:
+            return True
+        in_use = takewhile(
+            partial(_used_since, time.monotonic() - _IN_USE_SECONDS), reversed(self._entries.values())
+        )
+        taken = sum(other.weight for other in in_use if other is not entry)
+        return taken + weight <= self._settings.cache.max_entries + _OVERDRAFT
 
     def _serve(self, entry: Entry) -> Answer | None:
         answer = entry.answer(entry.used)
@@ -166,6 +221,8 @@ class Lookups:
         self._metrics.finished(outcome.answer, now - started)
         _log(entry, outcome.answer)
         with self._changed:
+            if not self._fits(entry, weight_of(outcome.answer)):
+                outcome = LookupOutcome(_NO_ROOM, {})
             changed = list(entry.askers) if entry.finish(outcome, now) else []
             self._reweigh(entry, weight_of(entry.answer(now)))
             entry.askers = {q: at for q, at in entry.askers.items() if now - at < _IN_USE_SECONDS}
@@ -175,7 +232,10 @@ class Lookups:
     def _look_up(self, entry: Entry, deadline: Deadline) -> LookupOutcome:
         try:
             return self._resolver.look_up(
-                entry.reference, partial(self._credentials.candidates, entry.query), deadline
+                entry.reference,
+                Question(entry.query.reads, entry.platforms()),
+                partial(self._credentials.candidates, entry.query),
+                deadline,
             )
         except Stalled:
             raise

@@ -7,7 +7,14 @@ from typing import Any
 
 from compatgate.image.reference import DOCKER_HUB
 from compatgate.registry.credentials.cluster import Skipped
-from compatgate.registry.credentials.keyring import Credential, Unusable, matching, normal_key, read_auths
+from compatgate.registry.credentials.keyring import (
+    Credential,
+    Unusable,
+    folded,
+    matching,
+    normal_key,
+    read_auths,
+)
 from compatgate.registry.credentials.providers import run_helper
 from compatgate.registry.http.deadline import Deadline
 from compatgate.registry.http.session import json_object
@@ -22,6 +29,7 @@ def docker_credentials(name: str, deadline: Deadline) -> Iterator[Credential | S
     try:
         if (config := json_object(path.read_bytes())) is None:
             raise Unusable("malformed: not a JSON object")
+        config = folded(config)
         yield from _from_helper(config, name.partition("/")[0], deadline)
         yield from matching(read_auths(config.get("auths") or {}, source), name)
     except FileNotFoundError:
@@ -35,8 +43,8 @@ def docker_credentials(name: str, deadline: Deadline) -> Iterator[Credential | S
 def _from_helper(
     config: Mapping[str, Any], registry: str, deadline: Deadline
 ) -> Iterator[Credential | Skipped]:
-    helpers = {normal_key(key): helper for key, helper in section(config, "credHelpers").items()}
-    if not (helper := helpers.get(registry) or config.get("credsStore")):
+    helpers = {normal_key(key): helper for key, helper in section(config, "credhelpers").items()}
+    if not (helper := helpers.get(registry) or config.get("credsstore")):
         return
     program = plain(f"docker-credential-{helper}")
     server = "https://index.docker.io/v1/" if registry == DOCKER_HUB else registry

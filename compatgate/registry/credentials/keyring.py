@@ -35,6 +35,11 @@ ANONYMOUS = Credential("anonymous access")
 Keyring = tuple[tuple[str, Credential], ...]
 
 
+def folded(document: Mapping[str, Any]) -> dict[str, Any]:
+    """Go reads a JSON object's fields in any letter case, and skips a null."""
+    return {name.lower(): value for name, value in document.items() if value is not None}
+
+
 def read_secret(secret: Mapping[str, Any], source: str) -> Keyring:
     if (key := _SECRET_KEYS.get(str(secret.get("type")))) is None:
         raise Unusable("not of type kubernetes.io/dockerconfigjson")
@@ -44,7 +49,7 @@ def read_secret(secret: Mapping[str, Any], source: str) -> Keyring:
         document = None
     if document is None:
         raise Unusable(f"malformed: {key} is not a JSON object")
-    return read_auths(document if key == ".dockercfg" else document.get("auths"), source)
+    return read_auths(document if key == ".dockercfg" else folded(document).get("auths"), source)
 
 
 def read_auths(auths: object, source: str) -> Keyring:
@@ -55,9 +60,11 @@ def read_auths(auths: object, source: str) -> Keyring:
 
 
 def _credential(entry: object, source: str) -> Credential:
+    if entry is None:
+        return ANONYMOUS
     if not isinstance(entry, dict):
         raise Unusable("malformed: an entry is not a JSON object")
-    values = [entry.get(name) or "" for name in ("auth", "username", "password", "identitytoken")]
+    values = [folded(entry).get(name) or "" for name in ("auth", "username", "password", "identitytoken")]
     if not all(isinstance(value, str) for value in values):
         raise Unusable("malformed: a credential is not a string")
     auth, username, password, token = values

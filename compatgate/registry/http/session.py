@@ -7,8 +7,8 @@ import ssl
 import threading
 import time
 import zlib
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Generator, Mapping
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from email.message import Message
 from email.utils import mktime_tz, parsedate_tz
@@ -21,7 +21,7 @@ from compatgate.registry.failure import RegistryError, bad_response, for_status,
 from compatgate.registry.http.deadline import Deadline
 from compatgate.registry.http.network import Channel, Network
 from compatgate.registry.http.reach import Origin, Url
-from compatgate.registry.http.wire import TooLarge, Wire, read_body
+from compatgate.registry.http.wire import TooLarge, Wire, chunks, read_body
 from compatgate.text import plain
 
 MAX_BODY: Final = 4 << 20
@@ -30,6 +30,7 @@ _MAX_IDLE = 64
 # Routers forget a silent connection without a word, and a request on it would then hang.
 _IDLE_SECONDS = 10.0
 _MAX_RETRY_AFTER = 3600.0
+_FAULTS = (OSError, http.client.HTTPException, ValueError, zlib.error, TooLarge)
 _REDIRECTS = (301, 302, 303, 307, 308)
 
 
@@ -41,6 +42,8 @@ class Response:
     headers: Message = field(repr=False)
     body: bytes = field(repr=False)
     """Empty unless the status is 200."""
+    rest: Generator[bytes, None, None] | None = field(default=None, repr=False)
+    """In place of `body`, for a stream. It holds a connection until it ends or is closed."""
 
     @property
     def is_redirect(self) -> bool:
@@ -101,10 +104,11 @@ class Session:
         deadline: Deadline,
         body: bytes | None = None,
         follow: Callable[[Url], bool] = lambda _: True,
+        stream: bool = False,
     ) -> Response:
         first = url.origin
         for _ in range(_MAX_REDIRECTS + 1):
-            response = self._exchange(method, url, headers, body, deadline)
+            response = self._exchange(method, url, headers, body, deadline, stream)
             if not response.is_redirect:
                 return response
             url = url.join(response.headers["Location"])
@@ -116,16 +120,24 @@ class Session:
         raise bad_response(f"{first.host} redirected more than {_MAX_REDIRECTS} times")
 
     def _exchange(
-        self, method: str, url: Url, headers: Mapping[str, str], body: bytes | None, deadline: Deadline
+        self,
+        method: str,
+        url: Url,
+        headers: Mapping[str, str],
+        body: bytes | None,
+        deadline: Deadline,
+        stream: bool,
     ) -> Response:
         try:
             with deadline.step() as step:
                 if kept := self._kept(url.origin):
                     # The server may have closed a connection that lay idle.
                     with suppress(ConnectionError, ssl.SSLEOFError):
-                        return self._send(kept, method, url, headers, body, step)
-                return self._send(self._network.open(url.origin, step), method, url, headers, body, step)
-        except (OSError, http.client.HTTPException, ValueError, zlib.error, TooLarge) as error:
+                        return self._send(kept, method, url, headers, body, step, stream)
+                return self._send(
+                    self._network.open(url.origin, step), method, url, headers, body, step, stream
+                )
+        except _FAULTS as error:
             raise _explain(error, url.origin.host) from None
 
     def _send(
@@ -136,23 +148,31 @@ class Session:
         headers: Mapping[str, str],
         body: bytes | None,
         deadline: Deadline,
+        stream: bool,
     ) -> Response:
         wire = Wire(channel.connection, deadline)
         headers = {"Host": url.origin.host, "User-Agent": "compatgate", **channel.headers, **headers}
-        reusable = False
-        try:
-            with wire.request(method, channel.prefix + url.target, headers, body) as raw:
-                # Another status says it all. Its body is read only if that is a cheap way to keep the line.
-                wanted = raw.status == 200 or (raw.length is not None and raw.length <= 16 << 10)
-                content = read_body(raw, MAX_BODY) if wanted else b""
-                reusable = wanted and not raw.will_close
-                return Response(url, raw.status, raw.headers, content if raw.status == 200 else b"")
-        finally:
-            if reusable:
+        with ExitStack() as closer:
+            closer.callback(channel.connection.close)
+            raw = closer.enter_context(wire.request(method, channel.prefix + url.target, headers, body))
+            if stream and raw.status == 200:
+                return Response(url, raw.status, raw.headers, b"", _streamed(raw, url, closer.pop_all()))
+            # Another status says it all. Its body is read only if that is a cheap way to keep the line.
+            wanted = raw.status == 200 or (raw.length is not None and raw.length <= 16 << 10)
+            content = read_body(raw, MAX_BODY) if wanted else b""
+            if wanted and not raw.will_close:
+                closer.pop_all()
                 with self._lock:
                     self._idle.append((url.origin, channel, time.monotonic()))
-            else:
-                channel.connection.close()
+            return Response(url, raw.status, raw.headers, content if raw.status == 200 else b"")
+
+
+def _streamed(raw: http.client.HTTPResponse, url: Url, closer: ExitStack) -> Generator[bytes, None, None]:
+    with closer:
+        try:
+            yield from chunks(raw)
+        except _FAULTS as error:
+            raise _explain(error, url.origin.host) from None
 
 
 def _explain(error: Exception, host: str) -> RegistryError:

@@ -10,19 +10,21 @@ import oras.oci
 
 from compatgate.image.reference import Reference
 from compatgate.objects import Json
-from compatgate.registry.failure import bad_response
+from compatgate.registry.failure import RegistryError, bad_response
 from compatgate.registry.http.session import json_object
-from compatgate.registry.oci.discovery import Dangling, lone_member, members_of, newest
+from compatgate.registry.oci.builds import lone_member, members_of
 from compatgate.registry.oci.manifests import (
     ARTIFACT_TYPE,
     INDEX_TYPES,
     SPEC_TYPE,
     UNDATED,
+    Descriptor,
     descriptors,
     digest_of,
     fallback_tag,
     is_index,
 )
+from compatgate.registry.oci.referrers import Dangling, attached
 from compatgate.registry.oci.repository import Repository
 
 _TAG_WRITES: Final = 4
@@ -46,16 +48,13 @@ def attach(
 ) -> Attachment:
     digest, media_type = repository.resolve(reference.target)
     subject = build_for(repository, reference, digest, platform) if platform else digest
-    listed = repository.referrers(subject)
     try:
-        former = newest(
-            repository, subject, repository.tagged_referrers(subject) if listed is None else listed
-        )
+        former = attached(repository, subject)
     except Dangling:
         former = None
     if former and [layer.digest for layer in descriptors(former.manifest, "layers")] == [digest_of(spec)]:
         return Attachment(subject, former.digest, changed=False)
-    if listed is None:
+    if not (has_api := repository.referrers(subject) is not None):
         _fallback_index(repository, subject)  # Fails before anything is pushed, if it is going to.
 
     date = date_after(former.date if former else UNDATED, time.time())
@@ -68,8 +67,13 @@ def attach(
         subject, media_type if subject == digest else manifest["mediaType"]
     )
     artifact = repository.push_manifest(manifest) | listing
-    if listed is None or artifact["digest"] not in {e.digest for e in repository.referrers(subject) or ()}:
-        _list_under_tag(repository, subject, artifact)
+    if not has_api or artifact["digest"] not in {e.digest for e in repository.referrers(subject) or ()}:
+        try:
+            _list_under_tag(repository, subject, artifact)
+        except (RegistryError, CannotAttach):
+            # A registry that took note of the subject lists it once its own cache expires.
+            if not (has_api and repository.tracks_referrers):
+                raise
     return Attachment(subject, artifact["digest"], changed=True)
 
 
@@ -97,7 +101,7 @@ def date_after(newest: float, now: float) -> str:
 
 
 def _fallback_index(repository: Repository, subject: str) -> Json:
-    if (content := repository.tagged(fallback_tag(subject))) is None:
+    if (content := repository.fallback(subject)) is None:
         return {"schemaVersion": 2, "mediaType": INDEX_TYPES[0], "manifests": []}
     if (index := json_object(content)) is None or not is_index(index):
         raise CannotAttach(
@@ -113,7 +117,9 @@ def _list_under_tag(repository: Repository, subject: str, descriptor: Json) -> N
         index = _fallback_index(repository, subject)
         if descriptor["digest"] in {entry.digest for entry in descriptors(index, "manifests")}:
             return
-        repository.push_manifest(
-            index | {"manifests": [*index["manifests"], descriptor]}, fallback_tag(subject)
-        )
+        # Distribution refuses an index that names a manifest which is gone.
+        kept = [
+            e for e in index["manifests"] if (digest := Descriptor.of(e).digest) and repository.has(digest)
+        ]
+        repository.push_manifest(index | {"manifests": [*kept, descriptor]}, fallback_tag(subject))
     raise bad_response(f"the tag {fallback_tag(subject)} keeps losing the artifact that was added to it")

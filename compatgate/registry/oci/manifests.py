@@ -36,6 +36,7 @@ _GENERIC_TYPES = frozenset(
         *MANIFEST_TYPES,
     }
 )
+_SPELLINGS = {"x86_64": "amd64", "x86-64": "amd64", "aarch64": "arm64", "i386": "386", "armhf": "arm"}
 _OTHERS_ANNOTATIONS = ("dev.sigstore.", "dev.cosignproject.", "in-toto.io/", "io.cncf.notary.")
 
 
@@ -50,6 +51,8 @@ class Descriptor:
     platform: str
     """`os/architecture`, or empty."""
     variant: str
+    os_version: str
+    """Of Windows, as far as a node's label gives it: `10.0.20348`."""
 
     @classmethod
     def of(cls, raw: object) -> "Descriptor":
@@ -63,6 +66,7 @@ class Descriptor:
             section(raw, "annotations"),
             platform_of(platform),
             _text(platform, "variant"),
+            ".".join(_text(platform, "os.version").split(".")[:3]),
         )
 
     @property
@@ -107,7 +111,7 @@ def is_ours(manifest: Mapping[str, Any]) -> bool:
 def platform_of(document: Mapping[str, Any]) -> str:
     """As the kubelet reports it. Runtimes accept these other spellings."""
     system, architecture = _text(document, "os").lower(), _text(document, "architecture").lower()
-    architecture = {"x86_64": "amd64", "x86-64": "amd64", "aarch64": "arm64"}.get(architecture, architecture)
+    architecture = _SPELLINGS.get(architecture, architecture)
     return f"{system[:32]}/{architecture[:32]}" if system and architecture else ""
 
 

@@ -1,7 +1,9 @@
 """Reads and writes one repository with one credential, by the OCI distribution API."""
 
+import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Generator
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,13 +11,12 @@ import orjson
 
 from compatgate.image.answers import FailureCause
 from compatgate.image.reference import DIGEST
-from compatgate.registry.credentials.keyring import Credential
 from compatgate.registry.failure import RegistryError, bad_response
-from compatgate.registry.http.auth import answer_challenge
+from compatgate.registry.http.client import Access, RepositoryClient
 from compatgate.registry.http.deadline import Deadline
-from compatgate.registry.http.reach import Origin, Url
+from compatgate.registry.http.reach import Url
 from compatgate.registry.http.session import Response, Session, json_object
-from compatgate.registry.memo import BoundedCache
+from compatgate.registry.memo import BoundedCache, Helpers
 from compatgate.registry.oci.manifests import (
     INDEX_TYPES,
     MANIFEST_TYPES,
@@ -28,8 +29,12 @@ from compatgate.registry.oci.manifests import (
     is_manifest,
 )
 
-_ACCEPT = ", ".join((*INDEX_TYPES, *MANIFEST_TYPES))
-_NO_SUCH_API = (400, 404, 405, 406)
+_MANIFESTS = {"Accept": ", ".join((*INDEX_TYPES, *MANIFEST_TYPES))}
+_ANYTHING = {"Accept": "*/*"}
+_NO_HEAD = (400, 405, 501)
+# These two hold only for a credential that has just been shown the image.
+_NO_SUCH_API = (400, 401, 403, 404, 405, 406, 501)
+_NO_SUCH_TAG = (400, 403, 404)
 _MAX_PAGES = 32
 _MAX_REFERRERS = 10_000
 _LINK = re.compile(r"<([^<>]*+)>([^<]*+)")
@@ -37,19 +42,15 @@ _NEXT = re.compile(r'rel\s*+=\s*+"?next\b', re.IGNORECASE)
 _OVERHEAD_BYTES = 512
 
 
-@dataclass(frozen=True, slots=True)
-class Access:
-    """Whatever is cached is cached under one of these, so it serves only those who hold the credential."""
-
-    origin: Origin
-    repository: str
-    credential: Credential
+Listings = dict[str, list[Descriptor] | None]
+"""What was found attached, by subject or by fallback tag."""
 
 
 @dataclass(frozen=True, slots=True)
 class Stores:
     grants: BoundedCache[str] = field(default_factory=lambda: BoundedCache(16 << 20))
     content: BoundedCache[bytes] = field(default_factory=lambda: BoundedCache(32 << 20))
+    helpers: Helpers = field(default_factory=Helpers)
 
 
 class Repository:
@@ -57,20 +58,26 @@ class Repository:
         self.host = access.origin.host
         self.sought: set[str] = set()
         """The digests of the manifests that were asked for, whether or not they came."""
-        self.forbidden = False
-        """Whether a token was answered with 403, whatever came of replacing it."""
+        self.listings: Listings = {}
+        """An attempt that was cut short hands them on to the next."""
+        self.fetched: set[str] = set()
+        """The digests of the content that came from the registry, not from the cache."""
+        self.client = RepositoryClient(access, session, stores.grants)
+        self.referrers_refused = False
+        self.tracks_referrers = False
+        """Whether the registry said so of a manifest that was pushed."""
+        self.side_by_side = stores.helpers.map
+        self._head = "HEAD"
         self._access = access
-        self._session = session
         self._stores = stores
         self._deadline = deadline
 
     def resolve(self, target: str) -> tuple[str, str]:
         """The digest and media type of a tag or digest. Never cached: it is the proof of access."""
-        url = self._url(f"manifests/{target}")
-        response = self._request("HEAD", url, self._deadline)
-        digest = response.headers.get("Docker-Content-Digest", "").strip()
-        if response.status in (400, 405, 501) or (response.status == 200 and not DIGEST.fullmatch(digest)):
-            response, digest = self._request("GET", url, self._deadline), ""
+        response = self._ask("HEAD", f"manifests/{target}")
+        digest = _claimed_digest(response)
+        if response.status in _NO_HEAD or (response.status == 200 and not digest):
+            response, digest, self._head = self._ask("GET", f"manifests/{target}"), "", "GET"
         if response.status == 404:
             raise RegistryError(FailureCause.NOT_FOUND, f"image not found at {self.host} (HTTP 404)")
         if response.status != 200:
@@ -89,16 +96,69 @@ class Repository:
         content = self._content("manifests", digest)
         return None if content is None else self._document(content)
 
+    def required(self, digest: str) -> dict[str, Any]:
+        """A manifest that is part of the image."""
+        if (manifest := self.manifest(digest)) is None:
+            raise RegistryError(
+                FailureCause.NOT_FOUND, f"manifest {digest} of the image not found at {self.host}"
+            )
+        return manifest
+
+    def has(self, digest: str) -> bool:
+        """Whether the registry still has a manifest, whatever the cache holds."""
+        return digest in self.fetched or self._found(self._head, f"manifests/{digest}") is not None
+
+    def config(self, digest: str) -> dict[str, Any]:
+        """The config of the manifest `digest`. Empty if that is not an image's."""
+        config = Descriptor.of(self.required(digest).get("config"))
+        if not config.media_type.endswith(("image.config.v1+json", "container.image.v1+json")):
+            return {}
+        if (document := json_object(self.blob(config.digest))) is None:
+            raise bad_response(f"the image's config {config.digest} is not a JSON object", "push it again")
+        return document
+
+    def stream(self, digest: str) -> Generator[bytes, None, None]:
+        """A blob of any size. It is verified only at its end."""
+        response = self.client.request(
+            "GET", self._url(f"blobs/{self._valid(digest)}"), _ANYTHING, self._deadline, stream=True
+        )
+        if response.rest is None:
+            raise self._lacks(digest) if response.status == 404 else response.failure()
+        hashed = hashlib.new(digest.partition(":")[0])
+        with closing(response.rest):
+            for chunk in response.rest:
+                hashed.update(chunk)
+                yield chunk
+        if f"{hashed.name}:{hashed.hexdigest()}" != digest:
+            raise self._wrong_digest(digest)
+
     def blob(self, digest: str) -> bytes:
         if (content := self._content("blobs", digest)) is None:
-            raise bad_response(f"{self.host} lacks the blob {digest}", "push or attach it again")
+            raise self._lacks(digest)
         return content
 
     def referrers(self, digest: str) -> list[Descriptor] | None:
         """All of them, since some registries filter wrongly. None if the registry lacks the API."""
-        deadline = self._deadline.share(1.25)  # The rest is for the fallback tag.
-        response = self._request("GET", self._url(f"referrers/{digest}"), deadline, is_not_github)
-        if response.status in _NO_SUCH_API or _is_web_page(response):
+        if digest not in self.listings:
+            self.listings[digest] = self._referrers(digest)
+        return self.listings[digest]
+
+    def _referrers(self, digest: str) -> list[Descriptor] | None:
+        deadline = self._deadline.share(1.25)  # The rest is for what the fallback tag lists.
+        url = self._url(f"referrers/{digest}")
+        try:
+            response = self.client.request(
+                "GET", url, _MANIFESTS, deadline, follow=is_not_github, probing=True
+            )
+        except RegistryError as failure:
+            # The token service will not grant what this route asks for.
+            if failure.cause is not FailureCause.DENIED:
+                raise
+            self.referrers_refused = True
+            return None
+        self.referrers_refused |= response.status in (401, 403)
+        # Harbor sends an empty object for a subject that it has not stored.
+        if response.status in _NO_SUCH_API or _is_web_page(response) or json_object(response.body) == {}:
             return None
         found: list[Descriptor] = []
         for _ in range(_MAX_PAGES):
@@ -114,22 +174,34 @@ class Repository:
                 return found
             if following.origin != response.url.origin:
                 raise bad_response(f"{self.host} continues its list of referrers on another host")
-            response = self._request("GET", following, deadline)
+            response = self.client.request("GET", following, _MANIFESTS, deadline)
         raise bad_response(f"{self.host} lists over {_MAX_PAGES} pages or {_MAX_REFERRERS} referrers")
 
     def tagged_referrers(self, digest: str) -> list[Descriptor]:
-        if (content := self.tagged(fallback_tag(digest))) is None:
-            return []
-        if is_index(document := self._document(content)):
-            return descriptors(document, "manifests")
-        return [Descriptor.of({"digest": digest_of(content)})]
+        if (tag := fallback_tag(digest)) not in self.listings:
+            if (content := self.fallback(digest)) is None:
+                self.listings[tag] = []
+            elif is_index(document := self._document(content)):
+                self.listings[tag] = descriptors(document, "manifests")
+            else:
+                self.listings[tag] = [Descriptor.of({"digest": digest_of(content)})]
+        return self.listings[tag] or []
 
-    def tagged(self, tag: str) -> bytes | None:
-        if (response := self._get(f"manifests/{tag}")) is None:
+    def fallback(self, subject: str) -> bytes | None:
+        """What the fallback tag holds. Registries count and limit GETs, so HEAD goes first."""
+        path = f"manifests/{fallback_tag(subject)}"
+        response = self._ask(self._head, path, probing=True)
+        # GitLab takes the tag for the digest that it is named after.
+        if response.status in _NO_SUCH_TAG or _claimed_digest(response) == subject:
             return None
-        claimed = response.headers.get("Docker-Content-Digest", "").strip()
-        self._keep(claimed if DIGEST.fullmatch(claimed) else digest_of(response.body), response.body)
-        return response.body
+        if response.status == 200 and not response.body:
+            if kept := self._stores.content.get((self._access, _claimed_digest(response))):
+                return kept
+            response = self._ask("GET", path)
+        if response.status != 200:
+            raise response.failure()
+        self._keep(_claimed_digest(response) or digest_of(response.body), response.body)
+        return None if digest_of(response.body, subject) == subject else response.body
 
     def describe(self, digest: str, media_type: str) -> dict[str, Any]:
         """The descriptor of a manifest. `media_type` serves if it states none itself."""
@@ -139,7 +211,7 @@ class Repository:
 
     def push_blob(self, content: bytes, media_type: str) -> dict[str, Any]:
         digest = digest_of(content)
-        if self._request("HEAD", self._url(f"blobs/{digest}"), self._deadline).status != 200:
+        if self._ask("HEAD", f"blobs/{digest}").status != 200:
             started = self._write("POST", self._url("blobs/uploads/"), b"")
             if not (location := started.headers.get("Location")):
                 raise bad_response(f"{self.host} did not say where to upload")
@@ -152,31 +224,31 @@ class Repository:
 
     def push_manifest(self, manifest: dict[str, Any], tag: str = "") -> dict[str, Any]:
         descriptor = describe(content := orjson.dumps(manifest), manifest["mediaType"])
-        self._write(
-            "PUT", self._url(f"manifests/{tag or descriptor['digest']}"), content, manifest["mediaType"]
+        url = self._url(f"manifests/{tag or descriptor['digest']}")
+        self.tracks_referrers |= (
+            "OCI-Subject" in self._write("PUT", url, content, manifest["mediaType"]).headers
         )
+        self.listings.clear()
         return descriptor
 
     def _write(self, method: str, url: Url, body: bytes, kind: str = "application/octet-stream") -> Response:
-        response = self._request(method, url, self._deadline, content=(kind, body))
+        response = self.client.request(method, url, {"Content-Type": kind}, self._deadline, body)
         if response.status in (200, 201, 202, 204):
             return response
         if (failure := response.failure()).cause is FailureCause.BAD_RESPONSE:
             raise bad_response(f"{response.url.origin.host} refused the upload (HTTP {response.status})")
         raise RegistryError(failure.cause, f"cannot push: {failure}")
 
-    def _get(self, path: str) -> Response | None:
-        response = self._request("GET", self._url(path), self._deadline)
+    def _found(self, method: str, path: str) -> Response | None:
+        response = self._ask(method, path)
         if response.status not in (200, 404):
             raise response.failure()
         return response if response.status == 200 else None
 
     def _content(self, kind: str, digest: str) -> bytes | None:
-        if not digest:
-            raise bad_response(f"{self.host} sent a descriptor without a valid digest")
         if (content := self._stores.content.get((self._access, digest))) is not None:
             return content
-        if (response := self._get(f"{kind}/{digest}")) is None:
+        if (response := self._found("GET", f"{kind}/{self._valid(digest)}")) is None:
             return None
         self._keep(digest, response.body)
         return response.body
@@ -185,6 +257,15 @@ class Repository:
         if digest_of(content, digest) != digest:
             raise self._wrong_digest(digest)
         self._stores.content.put((self._access, digest), content, weight=len(content) + _OVERHEAD_BYTES)
+        self.fetched.add(digest)
+
+    def _valid(self, digest: str) -> str:
+        if not DIGEST.fullmatch(digest):
+            raise bad_response(f"{self.host} sent a descriptor without a valid digest")
+        return digest
+
+    def _lacks(self, blob: str) -> RegistryError:
+        return bad_response(f"{self.host} lacks the blob {blob}", "push or attach it again")
 
     def _wrong_digest(self, what: str) -> RegistryError:
         return bad_response(f"{self.host} sent content with the wrong digest for {what}")
@@ -196,40 +277,17 @@ class Repository:
         return document
 
     def _url(self, path: str) -> Url:
-        return Url(self._access.origin, f"/v2/{self._access.repository}/{path}")
+        query = f"?ns={self._access.mirror_of}" if self._access.mirror_of else ""
+        return Url(self._access.origin, f"/v2/{self._access.repository}/{path}{query}")
 
-    def _request(
-        self,
-        method: str,
-        url: Url,
-        deadline: Deadline,
-        follow: Callable[[Url], bool] = lambda _: True,
-        content: tuple[str, bytes] | None = None,
-    ) -> Response:
-        access = self._access
+    def _ask(self, method: str, path: str, probing: bool = False) -> Response:
+        headers = _ANYTHING if path.startswith("blobs/") else _MANIFESTS
+        return self.client.request(method, self._url(path), headers, self._deadline, probing=probing)
 
-        def send(authorization: str | None) -> Response:
-            headers = {"Accept": "*/*" if url.target.split("/")[-2] == "blobs" else _ACCEPT}
-            if content:
-                headers["Content-Type"] = content[0]
-            if authorization and url.origin == access.origin:
-                headers["Authorization"] = authorization
-            return self._session.request(method, url, headers, deadline, content and content[1], follow)
 
-        held = self._stores.grants.get(access)
-        response = send(held)
-        if response.status == 403 and held:
-            # A token carries the rights of the moment when it was issued, and may be for pulling only.
-            self.forbidden = True
-            response = send(held := None)
-        # A host that we were redirected to gets no credential, nor does a realm that it names.
-        if response.status != 401 or response.url.origin != access.origin:
-            return response
-        grant = answer_challenge(self._session, response, access.repository, access.credential, deadline)
-        if grant is None or (grant.header == held and held.startswith("Basic")):
-            return response
-        self._stores.grants.put(access, grant.header, grant.seconds, len(grant.header) + _OVERHEAD_BYTES)
-        return send(grant.header)
+def _claimed_digest(response: Response) -> str:
+    digest = response.headers.get("Docker-Content-Digest", "").strip()
+    return digest if DIGEST.fullmatch(digest) else ""
 
 
 def is_not_github(url: Url) -> bool:

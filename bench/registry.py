@@ -1,0 +1,86 @@
+"""What looking up an ordinary image costs its registry."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing
+
+import orjson
+
+from bench.report import Report, Row, at_most
+from compatgate.config.registries import Registries
+from compatgate.image.answers import Absent
+from compatgate.image.reference import parse_reference
+from compatgate.registry.http.deadline import Deadline
+from compatgate.registry.oci.discovery import Question
+from compatgate.registry.oci.manifests import INDEX_TYPES, MANIFEST_TYPES
+from compatgate.registry.oci.repository import Repository
+from compatgate.registry.resolver import Resolver
+from sandbox.binaries import ensure_binaries
+from sandbox.images import Registry
+from sandbox.processes import Supervisor
+from sandbox.registry_front import Front, Request, error
+
+_ARCHITECTURES = ("amd64", "arm", "arm64", "386", "mips64le", "ppc64le", "riscv64", "s390x")
+_LATENCY_SECONDS = 0.1
+_SETTINGS = Registries.model_validate({"hosts": [{"host": "127.0.0.1:*", "plainHTTP": True}]})
+
+
+def report() -> Report:
+    rows: list[Row] = []
+    with Supervisor() as supervisor, closing(Resolver(_SETTINGS)) as pusher:
+        registry = Registry(supervisor, ensure_binaries())
+        registry.process.wait_ready()
+        image = f"{registry.address}/app:v1"
+        pusher.write(parse_reference(image), lambda *_: iter(()), _push, Deadline(60))
+        for kind in ("Referrers API", "fallback tag", "401 for referrers"):
+            with Front(registry.address, referrers=kind == "Referrers API", auth="bearer") as front:
+                front.users[""] = ""
+                if kind == "401 for referrers":
+                    challenge = f'Bearer realm="{front.realm}",service="front"'
+                    front.on("/referrers/", error(401, {"WWW-Authenticate": challenge}))
+                rows += _measure(kind, front, front.image(image))
+    return Report(rows)
+
+
+def _push(repository: Repository) -> None:
+    entries = []
+    for architecture in _ARCHITECTURES:
+        platform = {"os": "linux", "architecture": architecture}
+        config = repository.push_blob(orjson.dumps(platform), "application/vnd.oci.image.config.v1+json")
+        manifest = {"schemaVersion": 2, "mediaType": MANIFEST_TYPES[0], "config": config, "layers": []}
+        entries.append(repository.push_manifest(manifest) | {"platform": platform})
+    repository.push_manifest({"schemaVersion": 2, "mediaType": INDEX_TYPES[0], "manifests": entries}, "v1")
+
+
+def _measure(kind: str, front: Front, image: str) -> Iterator[Row]:
+    arrivals: list[float] = []
+
+    def delay(_: Request) -> None:
+        arrivals.append(time.monotonic())
+        time.sleep(_LATENCY_SECONDS)
+
+    front.on("", delay)
+    question = Question(nodes=frozenset({"linux/amd64"}))
+    with closing(Resolver(_SETTINGS)) as resolver:
+        for when, most_gets in (("cold", 2), ("refresh", 0)):
+            arrivals.clear()
+            front.requests.clear()
+            answer = resolver.look_up(
+                parse_reference(image), question, lambda *_: iter(()), Deadline(60)
+            ).answer
+            if not isinstance(answer, Absent):
+                raise RuntimeError(f"the look-up gave {answer}")
+            yield at_most(f"{kind}, {when}: round trips", _longest_chain(arrivals), 7, "", 0)
+            yield at_most(
+                f"{kind}, {when}: manifest GETs", len(front.seen("GET .*/manifests/")), most_gets, "", 0
+            )
+            yield Row(f"{kind}, {when}: requests", str(len(front.requests)))
+
+
+def _longest_chain(arrivals: list[float]) -> int:
+    """The most requests of which each came after the one before it had been answered."""
+    count, answered = 0, 0.0
+    for moment in sorted(arrivals):
+        if moment >= answered:
+            count, answered = count + 1, moment + _LATENCY_SECONDS
+    return count

@@ -1,0 +1,44 @@
+"""Programs that only Debian has, unpacked into the user's cache: no root, and no service starts."""
+
+import fcntl
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from sandbox.binaries import cache_folder
+from sandbox.errors import SandboxError
+from sandbox.processes import run
+
+
+def unpacked(package: str) -> Path:
+    """The root of the package's files. Its dependencies are not fetched."""
+    folder = cache_folder() / f"debian-{package}"
+    if folder.exists():
+        return folder
+    if not (shutil.which("apt-get") and shutil.which("dpkg-deb")):
+        raise SandboxError(f"{package} comes from Debian or Ubuntu, and this system has no apt-get")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with (
+        (folder.parent / "debian.lock").open("w") as lock,
+        tempfile.TemporaryDirectory(dir=folder.parent) as name,
+    ):
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.exists():
+            work = Path(name)
+            run(["dpkg-deb", "--extract", _download(package, work), work / "root"])
+            (work / "root").rename(folder)
+    return folder
+
+
+def _download(package: str, work: Path) -> Path:
+    """With package lists of its own: the system's may be missing, and only root can renew them."""
+    (work / "lists" / "partial").mkdir(parents=True)
+    options: list[str | Path] = [f"-oDir::State::Lists={work / 'lists'}", f"-oDir::Cache={work}"]
+    for command in (["update"], ["download", package]):
+        done = subprocess.run(
+            ["apt-get", *options, *command], cwd=work, capture_output=True, text=True, check=False
+        )
+    if done.returncode:
+        raise SandboxError(f"apt-get cannot download {package}: {done.stderr.strip()}")
+    return next(work.glob("*.deb"))

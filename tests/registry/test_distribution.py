@@ -1,0 +1,75 @@
+"""Look-ups and `attach` on the real Distribution registry."""
+
+import json
+
+import pytest
+
+from compatgate.image.answers import Absent, FailureCause
+from sandbox.distribution import LOGIN, PACKAGE, Distribution
+from sandbox.processes import Supervisor
+from sandbox.registry_front import error
+from tests.cli.running import cli
+from tests.registry.client import LOOPBACK, failed, specs
+from tests.registry.content import AMX, AVX, Repo, encoded, pull_secret
+
+
+@pytest.fixture
+def start(debian):
+    root = debian(PACKAGE)
+    with Supervisor() as supervisor:
+        yield lambda **options: Distribution(supervisor, root, **options)
+
+
+def attach(image, spec, *flags):
+    return cli("attach", image, "-", *flags, stdin=spec)
+
+
+@pytest.mark.parametrize("auth", ["htpasswd", "token"])
+def test_a_private_registry_with_its_own_ca_is_written_and_read(start, new_front, new_client, tmp_path, auth):
+    front = new_front(tls=tmp_path)
+    repo = Repo(start().address)
+    repo.index(repo.build("linux/amd64"), repo.build("linux/arm64"))
+    private = start(auth=front if auth == "token" else auth, tls=True)
+    (bundle := tmp_path / "bundle.crt").write_text(private.ca.read_text() + front.ca.read_text())
+    image, trust = repo.at(private), ("--ca-file", bundle)
+    client = new_client(hosts=[{"host": "127.0.0.1:*", "caFile": str(bundle)}])
+    client.secrets["team", "pull"] = pull_secret({private.address: LOGIN})
+    client.secrets["team", "wrong"] = pull_secret({private.address: "author:guess"})
+    assert "docker login" in attach(image, AVX, *trust).err
+    (tmp_path / "config.json").write_text(json.dumps({"auths": {private.address: {"auth": encoded(LOGIN)}}}))
+    assert "--ca-file" in attach(image, AVX).err
+    assert attach(image, AVX, *trust).code == attach(image, AMX, "--platform=linux/arm64", *trust).code == 0
+
+    assert specs(client.ask(image, "wrong", "pull")) == {"linux/amd64": AVX, "linux/arm64": AMX}
+    failed(client.ask(image, "wrong"), FailureCause.DENIED)
+    failed(client.ask(repo.at(private, ":typo"), "pull"), FailureCause.NOT_FOUND)
+
+
+@pytest.mark.parametrize("loss", ["deleted", "collected"])
+def test_a_lost_artifact_holds_until_it_is_attached_again(start, client, clock, loss):
+    registry = start()
+    repo = Repo(registry.address)
+    repo.image()
+    image = repo.at(registry)
+    artifact = attach(image, AVX, "-o", "json").data["artifact"]
+    assert specs(client.ask(image)) == {"linux/amd64": AVX}
+    repo.delete(artifact) if loss == "deleted" else registry.collect_garbage()
+    clock.skip(61)
+    assert "does not have it" in failed(client.ask(image), FailureCause.BAD_RESPONSE)
+
+    assert attach(image, AMX).code == 0
+    clock.skip(11)
+    assert specs(client.ask(image)) == {"linux/amd64": AMX}
+
+
+def test_a_pull_through_cache_hides_an_artifact_unless_the_origin_is_asked(start, repo, front, new_client):
+    image, plain = repo.image(AVX), repo.image(tag="plain")
+    entry = {**LOOPBACK, "host": front.address, "mirrors": [start(upstream=front.url).address]}
+    assert new_client(hosts=[entry, LOOPBACK]).ask(repo.at(front)) == Absent(image["digest"])
+
+    careful = {"hosts": [{**entry, "askOrigin": True}, LOOPBACK]}
+    assert specs(new_client(**careful).ask(repo.at(front))) == {"linux/amd64": AVX}
+    assert new_client(**careful).ask(repo.at(front, ":plain")) == Absent(plain["digest"])
+    front.on("/referrers/", error(503))
+    detail = failed(new_client(**careful).ask(repo.at(front)), FailureCause.SERVER_ERROR)
+    assert detail.startswith("a mirror lists no artifact")
