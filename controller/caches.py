@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from compatgate.cluster.platforms import NodePlatforms, kind_of
 from compatgate.cluster.pool_records import POOL_RECORDS, read_pool_record
 from compatgate.cluster.profiles import Profiles
 from compatgate.cluster.records import REQUIREMENT_RECORDS, read_requirement_record
@@ -51,6 +52,7 @@ class Caches:
             Selection(CONFIG_MAPS, namespace, POOL_RECORDS, page_size=50, name="pool-records"),
             partial(read_pool_record, store=store),
         )
+        self.platforms = NodePlatforms(self.nodes, kind_of, config)
         self.nodes.on_change(self.fleet.set_node)
         self.features.on_change(self.fleet.set_report)
 

@@ -64,12 +64,17 @@ def main(
     stop, metrics, settings = stop_on_signal(), new_registry(), config.controller
     client = Client.connect(kubeconfig, agent="compatgate-controller")
     identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
+    caches, tallies = Caches(client, config, namespace), Tallies(metrics)
     secrets = partial(find_secret, client)
     lookups = Lookups(
-        config.registries, secrets, namespace, metrics, lambda query: gate.answer_changed(query)
+        config.registries,
+        secrets,
+        namespace,
+        metrics,
+        lambda query: gate.answer_changed(query),
+        caches.platforms.all,
     )
 
-    caches, tallies = Caches(client, config, namespace), Tallies(metrics)
     recorder = Recorder(client, "compatgate.io/controller", identity)
     api = Api(client, namespace)
     records = Records(api, caches)

@@ -110,6 +110,9 @@ rules:
     resources: [namespaces]
     verbs: [get, list, watch]
   - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
+  - apiGroups: [""]
     resources: [secrets]
     verbs: [get]
 ---
@@ -125,6 +128,9 @@ rules:
     resources: [namespaces]
     verbs: [get, list, watch]
   - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
+  - apiGroups: [""]
     resources: [secrets]
     verbs: [get]
   - apiGroups: [""]
@@ -132,7 +138,7 @@ rules:
     verbs: [get, list, watch, patch]
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [list, watch, patch]
+    verbs: [patch]
   - apiGroups: [nfd.k8s-sigs.io]
     resources: [nodefeatures, nodefeaturegroups]
     verbs: [list, watch]
@@ -219,7 +225,7 @@ rules:
     verbs: [get, update]
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [list, watch, create, update, patch, delete]
+    verbs: [get, list, watch, create, update, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -40,7 +40,7 @@ class Sandbox:
         return {node["metadata"]["name"] for node in self.client.items(NODES) if admits(pod, node)}
 
     def settle(self, *resources: Resource) -> None:
-        """Wait until every running controller has seen these kinds as they are now.
+        """Wait until every running controller has seen these kinds as they are, and each webhook the Nodes.
 
         By default, the Nodes and the NodeFeatures.
         """
@@ -48,6 +48,8 @@ class Sandbox:
             for resource in resources or (NODES, NODE_FEATURES):
                 caught_up = partial(self._caught_up, controller, resource)
                 controller.wait_for(caught_up, f"{controller.name} to see all {resource.plural}")
+        for webhook in self.product.replicas("webhook") if NODES in (resources or (NODES,)) else ():
+            webhook.wait_for(partial(self._caught_up, webhook, NODES), f"{webhook.name} to see all nodes")
 
     def _caught_up(self, controller: Process, resource: Resource) -> bool:
         try:

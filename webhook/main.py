@@ -4,13 +4,16 @@ import logging
 import threading
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 
+from compatgate.cluster.platforms import NodePlatforms
 from compatgate.cluster.profiles import Profiles
 from compatgate.cluster.queries import find_secret
 from compatgate.config.model import Configuration
 from compatgate.kube.client import Client
+from compatgate.kube.informer import Informer
 from compatgate.registry.cache.lookups import Lookups
 from compatgate.runtime.flags import Address, Program, address_option, config_option, server_options
 from compatgate.runtime.informers import caches_whole, export_informers
@@ -52,9 +55,11 @@ def main(
 ) -> None:
     """Gate new pods whose images carry a compatibility artifact."""
     client = Client.connect(kubeconfig, agent="compatgate-webhook")
-    metrics = new_registry()
+    metrics, platforms = new_registry(), NodePlatforms.watching(client, config)
     # It starts no thread and opens no connection before its first use, so it is safe to fork.
-    lookups = Lookups(config.registries, partial(find_secret, client), namespace, metrics)
+    lookups = Lookups(
+        config.registries, partial(find_secret, client), namespace, metrics, platforms=platforms.all
+    )
 
     def build() -> Worker:
         collect_less_often()
@@ -62,15 +67,17 @@ def main(
         certificate = ServingCertificate(cert_dir, metrics)
         profiles = Profiles(client, config)
         app = create_app(Admission(config.webhook, namespace, lookups, profiles), metrics)
-        export_informers([profiles.informer], metrics)
+        informers: list[Informer[Any]] = [profiles.informer, platforms.informer]
+        export_informers(informers, metrics)
 
         def ready() -> list[str]:
             leaving = ["shutting down"] if draining.is_set() else []
-            return [*leaving, *certificate.faults(), *caches_whole([profiles.informer])]
+            return [*leaving, *certificate.faults(), *caches_whole(informers)]
 
-        serve_ops(ops_address, metrics, none_stuck([profiles.informer]), ready)
+        serve_ops(ops_address, metrics, none_stuck(informers), ready)
         certificate.start(never)
-        profiles.informer.start(never)
+        for informer in informers:
+            informer.start(never)
         return Worker(app, certificate.context, draining)
 
     if _certificate_arrives(cert_dir / "tls.crt"):

@@ -1,14 +1,14 @@
 """The platforms of the cluster's nodes: of each one, and of all that a pod might land on."""
 
-from collections.abc import Callable, Mapping
-from sys import intern
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 from compatgate.config.model import Configuration
 from compatgate.kube.client import Client
 from compatgate.kube.informer import Informer, Selection
 from compatgate.kube.resources import NODES
-from compatgate.objects import Key, labels_of
+from compatgate.objects import Key
+from compatgate.placement.nodes import Node, read_node
 
 
 class NodeKind(NamedTuple):
@@ -19,12 +19,11 @@ class NodeKind(NamedTuple):
     """By Karpenter, which may choose any architecture for the next node."""
 
 
-def kind_of(labels: Mapping[str, str]) -> NodeKind:
-    system, architecture = labels.get("kubernetes.io/os"), labels.get("kubernetes.io/arch")
+def kind_of(node: Node) -> NodeKind:
     return NodeKind(
-        intern(f"{system}/{architecture}") if system and architecture else "",
-        labels.get("node.kubernetes.io/windows-build", ""),
-        "karpenter.sh/nodepool" in labels,
+        node.platform,
+        node.labels.get("node.kubernetes.io/windows-build", ""),
+        "karpenter.sh/nodepool" in node.labels,
     )
 
 
@@ -35,13 +34,13 @@ class NodePlatforms:
         self._kind = kind
         self._seen: frozenset[str] = frozenset()
         # A pool that is empty now may be of any platform.
-        self._open = config.registries.all_platforms or any(each.pool_label for each in config.profiles)
+        self._open = config.registries.all_platforms or bool(config.pool_labels)
         nodes.on_change(self._changed)
 
     @classmethod
     def watching(cls, client: Client, config: Configuration) -> Self:
         """For a program that has no cache of nodes. The caller starts `informer`."""
-        nodes = Informer(client, Selection(NODES), lambda node: kind_of(labels_of(node)))
+        nodes = Informer(client, Selection(NODES, page_size=250), lambda node: kind_of(read_node(node)))
         return cls(nodes, lambda kind: kind, config)
 
     def of(self, node_name: str) -> str | None:

@@ -26,7 +26,7 @@ def defaults(binaries):
 
 def test_the_webhook_can_change_nothing(defaults):
     expected = {f"cluster {verb} namespaces" for verb in ("get", "list", "watch")} | {"cluster get secrets"}
-    assert grants(defaults, "webhook") == expected
+    assert grants(defaults, "webhook") == expected | {"cluster list nodes", "cluster watch nodes"}
 
 
 def test_outside_its_namespace_the_controller_writes_only_pods_nodes_and_events(defaults):

@@ -15,6 +15,7 @@ from sandbox.objects import features, gates
 from sandbox.registry_front import BODY_MARK, Front, Reply, error, index
 from sandbox.waiting import wait_for
 from tests.registry.content import AMX, AVX, EMPTY, SVE, Repo, encoded, pull_secret
+from tests.registry.quirks import QUIRKS
 
 # With a timeout beyond any test's patience, nothing here can pass by merely outlasting a hung look-up.
 pytestmark = pytest.mark.values(config={"registries": {"timeout": "10m", "cache": {"ttl": "2s"}}})
@@ -91,6 +92,39 @@ def test_each_platform_of_an_index_has_its_own_artifact(sandbox, fleet, namespac
     )
     namespace.run("app", repo.at(front))
     assert sandbox.admitted(namespace.wait_released("app")) == {"fast", "arm-sve"}
+
+
+def test_hosted_registries_hold_no_plain_pod_and_hide_no_artifact(sandbox, namespace, repo, new_front):
+    repo.image(AVX)
+    repo.image(tag="plain")
+    for name, quirk in QUIRKS.items():
+        quirk(front := new_front(referrers=False, auth="bearer"))
+        front.users[""] = ""
+        namespace.run(name, repo.at(front))
+        namespace.run(f"{name}-plain", repo.at(front, ":plain"))
+    for name in QUIRKS:
+        assert_placed(sandbox, namespace, name)
+        assert sandbox.admitted(namespace.wait_released(f"{name}-plain")) == {"fast", "slow"}
+
+
+def test_a_platform_counts_once_a_node_has_it_or_a_pod_asks_for_it(sandbox, fleet, namespace, repo, front):
+    rare, on_rare = repo.build("linux/riscv64", SVE), {"kubernetes.io/arch": "riscv64"}
+    repo.index(repo.build("linux/amd64"), rare)
+    namespace.run("before", repo.at(front))
+    assert sandbox.admitted(namespace.wait_released("before")) == {"fast", "slow"}
+    assert not front.seen(rare["digest"])
+    namespace.run("waiting", repo.at(front), nodeSelector=on_rare)
+    namespace.wait_event("waiting", "NoCompatibleNodes")
+
+    fleet.add("rare", features(), on_rare)
+    namespace.run("after", repo.at(front))
+    assert sandbox.admitted(namespace.wait_released("after")) == {"fast", "slow"}
+
+
+def test_a_lone_manifest_keeps_to_the_platform_in_its_config(sandbox, fleet, namespace, push):
+    fleet.add("arm", features("AVX512F"), {"kubernetes.io/arch": "arm64"})
+    namespace.run("app", push(AVX))
+    assert_placed(sandbox, namespace, "app")
 
 
 def test_each_fault_holds_the_pod_and_says_why_until_the_registry_recovers(

@@ -35,6 +35,9 @@ subjects:
 - apiGroups: [""]
   resources: [namespaces]
   verbs: [get, list, watch]
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [list, watch]
 {{- if include "compatgate.readsPodSecrets" . }}
 - apiGroups: [""]
   resources: [secrets]
@@ -56,9 +59,11 @@ subjects:
 - apiGroups: [""]
   resources: [pods]
   verbs: [get, list, watch, patch]
+{{- if include "compatgate.labelsNodes" . }}
 - apiGroups: [""]
   resources: [nodes]
-  verbs: [list, watch{{ if include "compatgate.labelsNodes" . }}, patch{{ end }}]
+  verbs: [patch]
+{{- end }}
 - apiGroups: [nfd.k8s-sigs.io]
   resources: [nodefeatures, nodefeaturegroups]
   verbs: [list, watch]
