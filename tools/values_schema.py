@@ -100,4 +100,7 @@ def _with_nulls(schema: Any) -> Any:
             }
         elif key not in ("title", "description", "default"):
             result[key] = _with_nulls(value)
+    if result == {"minimum": 1, "type": "integer"}:
+        # A quoted number is a number. A quoted "false" stays refused, as templates find it true.
+        return {"if": {"type": "string"}, "then": _matching("[1-9][0-9]{0,8}"), "else": result}
     return result

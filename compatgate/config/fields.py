@@ -15,6 +15,8 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 from pydantic.types import StringConstraints
 
+from compatgate.text import int64
+
 _SECONDS = {"h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001}
 _PART = r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|h|m|s)"
 _DURATION = f"^(?:{_PART})+$"
@@ -37,8 +39,21 @@ class Section(BaseModel):
         """A known key with nothing after it means its default, as in Kubernetes."""
         if not isinstance(data, dict):
             return data
-        known = {field.alias for field in cls.model_fields.values()}
-        return {key: value for key, value in data.items() if value is not None or key not in known}
+        kinds = {field.alias: field.annotation for field in cls.model_fields.values()}
+        return {
+            key: _unquoted(value, kinds.get(key))
+            for key, value in data.items()
+            if value is not None or key not in kinds
+        }
+
+
+def _unquoted(value: object, kind: object) -> object:
+    """Templates and habit put quotes around numbers, and around true and false."""
+    if kind is int and isinstance(value, str) and (number := int64(value)) is not None:
+        return number
+    if kind is bool and isinstance(value, str):
+        return {"true": True, "false": False}.get(value.lower(), value)
+    return value
 
 
 def parse_duration(text: object) -> float:

@@ -9,11 +9,16 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from compatgate.config.model import Configuration
-from compatgate.text import closest, plain
+from compatgate.slips import no_break_space, syntax_hint
+from compatgate.text import closest, decoded, plain
 
 
 class ConfigError(Exception):
     """One fault a line."""
+
+
+class _RepeatedKey(yaml.MarkedYAMLError):
+    pass
 
 
 class _UniqueKeyLoader(yaml.SafeLoader):
@@ -22,9 +27,7 @@ class _UniqueKeyLoader(yaml.SafeLoader):
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode):
                 if key.value in seen:
-                    raise yaml.MarkedYAMLError(
-                        problem=f"repeated key {key.value}", problem_mark=key.start_mark
-                    )
+                    raise _RepeatedKey(problem=f"repeated key {key.value}", problem_mark=key.start_mark)
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
 
@@ -41,16 +44,25 @@ def load_config(path: Path | None) -> Configuration:
 
 def parse_config(data: bytes | str, source: str = "configuration") -> Configuration:
     try:
-        document = yaml.load(data, _UniqueKeyLoader)
+        text = data if isinstance(data, str) else decoded(data)
+        document = yaml.load(text, _UniqueKeyLoader)
     except yaml.MarkedYAMLError as error:
-        line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise ConfigError(plain(f"{source}{line}: {error.problem}")) from None
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        hint = (
+            "keep only one"
+            if isinstance(error, _RepeatedKey)
+            else syntax_hint(error.problem or "", text, line)
+        )
+        raise ConfigError(plain(f"{source}:{line}: {error.problem}; {hint}")) from None
+    except UnicodeDecodeError:
+        raise ConfigError(plain(f"{source}: not UTF-8 or UTF-16 text; save it as UTF-8")) from None
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise ConfigError(plain(f"{source}: not YAML: {str(error).splitlines()[0]}")) from None
     try:
         return Configuration.model_validate({} if document is None else document)
     except ValidationError as error:
-        raise ConfigError("\n".join(plain(f"{source}: {_describe(e)}") for e in error.errors())) from None
+        faults = [slip] if (slip := no_break_space(text)) else map(_describe, error.errors())
+        raise ConfigError("\n".join(plain(f"{source}: {fault}") for fault in faults)) from None
 
 
 def _describe(error: ErrorDetails) -> str:

@@ -10,6 +10,7 @@ from typing import Any, Final
 
 import yaml
 
+from compatgate.slips import syntax_hint
 from compatgate.spec import limits
 from compatgate.spec.errors import SpecError, quoted
 from compatgate.text import decoded
@@ -21,13 +22,6 @@ _CORE: Final = "tag:yaml.org,2002:"
 _TEXT_TAGS: Final = frozenset({"!", f"{_CORE}str"})
 _TAGS: Final = _TEXT_TAGS | {_CORE + name for name in ("int", "float", "bool", "null", "seq", "map", "merge")}
 _JSON_ESCAPE: Final = re.compile(r"\\\\|\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.IGNORECASE)
-_HINTS: Final = {
-    "cannot start any token": "indent with spaces, not tabs, and quote text that starts with @, ` or %",
-    "tab character": "indent with spaces, not tabs",
-    "unknown escape": "put text with backslashes in single quotes",
-    "mapping values are not allowed": 'check the indentation, and quote text that holds ": "',
-    "alphabetic or numeric": "quote text that starts with * or &",
-}
 
 
 @dataclass(slots=True, eq=False)
@@ -80,24 +74,14 @@ def load(data: bytes, source: str) -> Document:
             raise SpecError(limits.TOO_DEEP, source, line) from None
         if error.context and error.context_mark and error.context_mark.line + 1 != line:
             problem += f" {error.context} that starts on line {error.context_mark.line + 1}"
-        raise SpecError(f"not valid YAML: {problem}; {_hint(problem, text, line)}", source, line) from None
+        raise SpecError(
+            f"not valid YAML: {problem}; {syntax_hint(problem, text, line)}", source, line
+        ) from None
     except yaml.reader.ReaderError as error:
         line = text.encode()[: error.position].count(b"\n") + 1
         raise SpecError("holds a control character; remove it, and save as UTF-8", source, line) from None
     except (yaml.YAMLError, UnicodeError):
         raise SpecError("not valid YAML", source) from None
-
-
-def _hint(problem: str, text: str, line: int) -> str:
-    # What breaks the syntax is often a line or two before the place where the parser notices.
-    for number, row in list(enumerate(text.split("\n", line)[:line], 1))[-3:]:
-        if row.startswith("```"):
-            return f"remove the Markdown fence on line {number}"
-        if row.lstrip().startswith("//"):
-            return f"line {number} starts with //, but a comment starts with #"
-        if ":\xa0" in row or row.lstrip(" -").startswith("\xa0"):
-            return f"line {number} has a no-break space; retype it as a plain one"
-    return next((hint for sign, hint in _HINTS.items() if sign in problem), "check indentation and quotes")
 
 
 def _decode(data: bytes, source: str) -> str:

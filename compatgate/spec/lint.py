@@ -1,26 +1,27 @@
 """What an author should hear about a spec: its error, or what is valid but unlikely to do as meant."""
 
-import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Final
 
+from compatgate.spec.bundle import split_specs
 from compatgate.spec.coercion import coerced
 from compatgate.spec.document import Mapping, Node, Scalar
+from compatgate.spec.doubts import (
+    MOST_VALUES,
+    feature_doubt,
+    mixed_architectures,
+    name_doubt,
+    split_version,
+    value_doubts,
+)
 from compatgate.spec.errors import SpecError, quoted
-from compatgate.spec.model import MATCHED, Expression, Op, Rule, Term
+from compatgate.spec.model import MATCHED, Op, Rule, Term
 from compatgate.spec.parse import observe_spec
 from compatgate.spec.reader import Observer
-from compatgate.spec.vocabulary import FEATURES, MODULE_FEATURES
-from compatgate.text import closest, plain
+from compatgate.text import plain
 
 MAX_WARNINGS: Final = 200
-
-_FLAG_OPS: Final = frozenset({Op.ANY, Op.EXISTS, Op.DOES_NOT_EXIST})
-_BUS_IDS: Final = frozenset({"vendor", "device", "subsystem_vendor", "subsystem_device", "class"})
-_STRAY: Final = "is compared exactly, and has an outer space or an invisible character; retype it"
-_HEX: Final = re.compile(r"(?:0[xX])?([0-9a-fA-F]{1,4})")
 
 
 class Severity(StrEnum):
@@ -43,8 +44,20 @@ def lint(data: bytes | str, source: str = "spec") -> list[Finding]:
     try:
         observe_spec(data, source, linter)
     except SpecError as error:
-        errors.append(Finding(Severity.ERROR, error.line, error.field, error.message))
+        errors.append(_as_finding(error))
     return sorted([*errors, *linter.warnings.values()], key=lambda finding: finding.line)
+
+
+def lint_file(data: bytes, source: str) -> list[Finding]:
+    """A file may hold a spec for each platform."""
+    try:
+        return [finding for each in split_specs(data, source) for finding in lint(each.in_place, source)]
+    except SpecError as error:
+        return [_as_finding(error)]
+
+
+def _as_finding(error: SpecError) -> Finding:
+    return Finding(Severity.ERROR, error.line, error.field, error.message)
 
 
 class _Linter(Observer):
@@ -53,6 +66,8 @@ class _Linter(Observer):
         """By line and message, so that what aliases repeat is reported once."""
         self._seen: set[Node] = set()
         self._rules: list[tuple[Node, str]] = []
+        self._terms: dict[int, tuple[Node, str]] = {}
+        """Those of the present rule, by id."""
         self._vars: set[str] = set()
         self._has_template = False
         self._earlier_vars: set[str] = set()
@@ -70,24 +85,27 @@ class _Linter(Observer):
             self.tolerated(node.line, path, fix)
 
     def term(self, term: Term, node: Node, path: str) -> None:
+        self._terms[id(term)] = node, path
         if not self._is_new(node):
             return
-        if fault := _feature_fault(term.feature):
-            self.tolerated(_line(node, "feature"), f"{path}.feature", fault)
+        self._doubt(_line(node, "feature"), f"{path}.feature", feature_doubt(term))
+        self._doubt(_line(node, "matchExpressions"), f"{path}.matchExpressions", mixed_architectures(term))
         for name, expression in term.expressions or ():
             line, at = _line(node, "matchExpressions", name), f"{path}.matchExpressions.{name}"
-            for fault in (
-                self._name_fault(term.feature, name),
-                *_value_faults(term.feature, name, expression),
+            for doubt in (
+                self._name_doubt(term.feature, name),
+                *value_doubts(term.feature, name, expression),
             ):
-                if fault:
-                    self.tolerated(line, at, fault)
-        for name in term.name.values if term.name and term.name.op in (Op.IN, Op.NOT_IN) else ():
-            if fault := self._name_fault(term.feature, name):
-                self.tolerated(_line(node, "matchName"), f"{path}.matchName", fault)
+                self._doubt(line, at, doubt)
+        for name in (
+            term.name.values[:MOST_VALUES] if term.name and term.name.op in (Op.IN, Op.NOT_IN) else ()
+        ):
+            self._doubt(_line(node, "matchName"), f"{path}.matchName", self._name_doubt(term.feature, name))
 
     def rule(self, rule: Rule, node: Node, path: str) -> None:
         self._rules.append((node, path))
+        self._versions(rule)
+        self._terms = {}
         self._vars.update(name for name, _ in rule.vars)
         self._has_template |= rule.template is not None
         if rule.template and not rule.terms and not rule.branches:
@@ -112,52 +130,32 @@ class _Linter(Observer):
         self._seen.add(node)
         return True
 
-    def _name_fault(self, feature: str, name: str) -> str | None:
-        if _has_stray_character(name):
-            return f"{quoted(name)} {_STRAY}"
-        if feature == "kernel.loadedmodule" and "-" in name:
-            return f"loaded modules are spelled with underscores; write {quoted(name.replace('-', '_'))}"
-        if feature == "kernel.config" and name.startswith("CONFIG_"):
-            return f"NFD publishes options without CONFIG_; write {quoted(name.removeprefix('CONFIG_'))}"
-        if feature == "cpu.cpuid" and name != name.upper():
-            return f"CPU flags are published in capitals; write {quoted(name.upper())}"
+    def _doubt(self, line: int, path: str, message: str | None) -> None:
+        if message:
+            self.tolerated(line, path, message)
+
+    def _versions(self, rule: Rule) -> None:
+        for branch in rule.branches or [()]:
+            if split := split_version([*rule.terms, *branch]):
+                term, name, doubt = split
+                # Another matchAny item on the same feature may well cover the later versions.
+                if sum(any(t.feature == term.feature for t in other) for other in rule.branches) > 1:
+                    return
+                node, path = self._terms[id(term)]
+                self.tolerated(
+                    _line(node, "matchExpressions", name), f"{path}.matchExpressions.{name}", doubt
+                )
+                return
+
+    def _name_doubt(self, feature: str, name: str) -> str | None:
+        if len(self.warnings) > MAX_WARNINGS:
+            return None
+        if doubt := name_doubt(feature, name):
+            return doubt
         if feature == MATCHED and name not in self._vars and not self._has_template:
             leak = "; NFD's client carries it over from an earlier set, compatgate does not"
             return f"no earlier rule of this set sets {quoted(name)}{leak * (name in self._earlier_vars)}"
         return None
-
-
-def _feature_fault(feature: str) -> str | None:
-    if feature in FEATURES:
-        return None
-    siblings = {
-        known.partition(".")[2]: known for known in FEATURES if known.startswith(feature.split(".")[0] + ".")
-    }
-    word = closest(feature, FEATURES, 0.82) or siblings.get(
-        closest(feature.partition(".")[2], siblings, 0.55) or ""
-    )
-    if word:
-        return f'NFD publishes no feature {quoted(feature)}; did you mean "{word}"?'
-    if "." not in feature:
-        return f"{quoted(feature)} is not of the form domain.feature, such as cpu.cpuid"
-    return None
-
-
-def _value_faults(feature: str, name: str, expression: Expression) -> Iterator[str]:
-    for value in filter(_has_stray_character, expression.values[:MAX_WARNINGS]):
-        if expression.op in (Op.IN, Op.NOT_IN):
-            yield f"{quoted(value)} {_STRAY}"
-    if feature in MODULE_FEATURES and expression.op not in _FLAG_OPS:
-        yield f"{expression.op} is never true of a module, which has no value; use Exists or DoesNotExist"
-    if feature in ("pci.device", "usb.device") and name in _BUS_IDS and expression.op in (Op.IN, Op.NOT_IN):
-        width = 2 if (feature, name) == ("usb.device", "class") else 4
-        for value in expression.values[:MAX_WARNINGS]:
-            if (found := _HEX.fullmatch(value)) and (value != found[1].lower() or len(value) != width):
-                yield f"{quoted(value)} never matches: a {name} is {width} lower-case hex digits, with no 0x"
-
-
-def _has_stray_character(text: str) -> bool:
-    return text != text.strip() or not text.isprintable()
 
 
 def _line(node: Node, field: str, element: str | None = None) -> int:

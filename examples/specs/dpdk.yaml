@@ -12,7 +12,8 @@ compatibilities:
     matchAny:
     # An Intel NIC is handed to user space through VFIO.
     - matchFeatures:
-      - feature: pci.device
+      - &intel
+        feature: pci.device
         matchExpressions:
           vendor: {op: In, value: ["8086"]}
           class: {op: In, value: ["0200"]}
@@ -20,12 +21,23 @@ compatibilities:
       - feature: kernel.loadedmodule
         matchExpressions:
           vfio_pci: {op: Exists}
+    # A module that is built into the kernel is not loaded, and keeps the hyphen of its file's name.
+    - matchFeatures:
+      - *intel
+      - feature: kernel.enabledmodule
+        matchName: {op: In, value: [vfio-pci, vfio_pci]}
     # A ConnectX keeps its kernel driver.
     - matchFeatures:
-      - feature: pci.device
+      - &connectx
+        feature: pci.device
         matchExpressions:
           vendor: {op: In, value: ["15b3"]}
           class: {op: In, value: ["0200"]}
       - feature: kernel.loadedmodule
+        matchExpressions:
+          mlx5_core: {op: Exists}
+    - matchFeatures:
+      - *connectx
+      - feature: kernel.enabledmodule
         matchExpressions:
           mlx5_core: {op: Exists}

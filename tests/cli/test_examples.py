@@ -45,3 +45,17 @@ def test_the_page_lists_every_function_that_is_not_built_into_go():
     listed = " ".join(re.findall(r"`(.*)`", table)).split()
     built_in = "and or not len index slice eq ne lt le gt ge print printf println html js urlquery call"
     assert sorted([*listed, *built_in.split()]) == sorted(FUNCTIONS)
+
+
+@pytest.mark.parametrize(
+    ("feature", "module", "code"),
+    [("loadedmodule", "vfio_pci", 0), ("enabledmodule", "vfio-pci", 0), ("enabledmodule", "ixgbe", 1)],
+)
+def test_dpdk_takes_vfio_loaded_or_built_in(feature, module, code, write):
+    nic = {"vendor": "8086", "class": "0200", "sriov_totalvfs": "8"}
+    node = {
+        "flags": {f"kernel.{feature}": {"elements": {module: {}}}},
+        "attributes": {"memory.hugepages": {"elements": {"enabled": "true"}}},
+        "instances": {"pci.device": {"elements": [{"attributes": nic}]}},
+    }
+    assert cli("check", "--spec", EXAMPLES / "dpdk.yaml", "--features", write("n.json", node)).code == code

@@ -75,3 +75,24 @@ def test_the_manuals_examples_are_valid(page):
     configs = [parse_config(block) for block in blocks if re.search(r"(?m)^profiles:", block)]
     assert configs
     assert Configuration() not in configs
+
+
+def test_a_quoted_number_or_truth_value_means_the_same():
+    quoted = parse_config('controller: {workers: "8", nodeLabels: {enabled: "false"}}')
+    assert (quoted.controller.workers, quoted.controller.node_labels.enabled) == (8, False)
+
+
+@pytest.mark.parametrize(
+    ("text", "hint"),
+    [
+        ("```yaml\ncontroller: {}\n```", "remove the Markdown fence on line 1"),
+        ("controller:\n\tworkers: 8", "indent with spaces, not tabs"),
+        ("controller:\n\xa0\xa0workers: 8", "line 2 has a no-break space"),
+        ("controller:\n  workers:\xa08", "line 2 has a no-break space"),
+        ("# caf\xe9".encode("latin-1"), "save it as UTF-8"),
+        ('controller: {workers: "many"}', "expected a valid integer, not 'many'"),
+    ],
+)
+def test_a_slip_in_typing_is_named(text, hint):
+    with pytest.raises(ConfigError, match=hint):
+        parse_config(text)

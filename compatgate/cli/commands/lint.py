@@ -6,7 +6,7 @@ from compatgate.cli.options import output_option
 from compatgate.cli.render.findings import finding_line, is_error
 from compatgate.cli.render.output import complain, good, print_data, say
 from compatgate.spec.limits import MAX_BYTES
-from compatgate.spec.lint import lint
+from compatgate.spec.lint import lint_file
 
 
 @click.command("lint")
@@ -26,7 +26,7 @@ def command(paths: tuple[str, ...], strict: bool, output: str | None) -> None:
             complain(*failure.args)
             status = ERROR
             continue
-        findings = lint(data, name)
+        findings = lint_file(data, name)
         valid = not any(map(is_error, findings))
         if not valid or (strict and findings):
             status = max(status, NO)
