@@ -23,7 +23,7 @@ from compatgate.kube.informer import Informer, Selection
 from compatgate.kube.loop import Loop
 from compatgate.kube.resources import SECRETS, WEBHOOK_CONFIGURATIONS
 from compatgate.objects import Key
-from compatgate.runtime.flags import Address, F, Program, server_options
+from compatgate.runtime.flags import Address, F, ServerCommand, server_options
 from compatgate.runtime.ops import new_registry, none_stuck, serve_ops
 from compatgate.runtime.process import stop_on_signal
 
@@ -46,7 +46,7 @@ def _duration(name: str, parse: Callable[[str], float], default: str, purpose: s
     )
 
 
-@click.command(cls=Program)
+@click.command(cls=ServerCommand)
 @server_options
 @click.option("--secret", default=SERVING_SECRET, show_default=True, help="The serving certificate's Secret.")
 @click.option("--publish-only", is_flag=True, help="Make nothing: only publish that Secret's ca.crt.")

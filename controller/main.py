@@ -17,7 +17,7 @@ from compatgate.kube.lease import Election
 from compatgate.names import LEASE_NAME
 from compatgate.objects import Key
 from compatgate.registry.cache.lookups import Lookups
-from compatgate.runtime.flags import Address, Program, address_option, config_option, server_options
+from compatgate.runtime.flags import Address, ServerCommand, address_option, config_option, server_options
 from compatgate.runtime.informers import caches_whole, export_informers
 from compatgate.runtime.ops import new_registry, none_stuck, serve_ops
 from compatgate.runtime.process import collect_less_often, stop_on_signal
@@ -40,7 +40,7 @@ from controller.reconciler import Context, Reconciler
 from controller.records import Records
 
 
-@click.command(cls=Program)
+@click.command(cls=ServerCommand)
 @config_option
 @address_option("--extender-address", None, "Serves the scheduler extender over TLS. Off unless given.")
 @click.option(

@@ -15,7 +15,7 @@ from compatgate.config.model import Configuration
 from compatgate.kube.client import Client
 from compatgate.kube.informer import Informer
 from compatgate.registry.cache.lookups import Lookups
-from compatgate.runtime.flags import Address, Program, address_option, config_option, server_options
+from compatgate.runtime.flags import Address, ServerCommand, address_option, config_option, server_options
 from compatgate.runtime.informers import caches_whole, export_informers
 from compatgate.runtime.ops import new_registry, none_stuck, serve_ops
 from compatgate.runtime.process import collect_less_often, stop_on_signal
@@ -27,7 +27,7 @@ from webhook.server import WebhookServer, Worker
 log = logging.getLogger(__name__)
 
 
-@click.command(cls=Program)
+@click.command(cls=ServerCommand)
 @config_option
 @address_option("--address", "127.0.0.1:8443", "Serves admission reviews over TLS, at /mutate.")
 @click.option(

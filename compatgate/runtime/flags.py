@@ -73,7 +73,7 @@ def config_option(command: F) -> F:
     )(command)
 
 
-class Program(click.Command):
+class ServerCommand(click.Command):
     """Says what is wrong with its settings in a line, with no traceback."""
 
     def main(self, *args: Any, **kwargs: Any) -> Any:

@@ -128,7 +128,7 @@ def test_a_cluster_that_cannot_be_used_is_one_line_and_no_secret(command, write,
 
 
 def test_a_bug_is_reported_without_a_traceback(monkeypatch, capsys):
-    monkeypatch.setattr("compatgate.cli.commands.lint.lint", lambda *_: {}["oops"])
+    monkeypatch.setattr("compatgate.cli.commands.lint.lint_file", lambda *_: {}["oops"])
     assert run(["lint", str(GPU)]) == 2
     assert capsys.readouterr().err.startswith("error: unexpected KeyError: 'oops'")
 
