@@ -5,12 +5,13 @@ from pathlib import Path
 
 import click
 
-from bench import matching, memory, pods, registry
+from bench import labels, matching, memory, pods, registry
 from bench.plot import plot
 from bench.report import Progress, Report
 
 BENCHMARKS: dict[str, Callable[[], Report]] = {
     "matching": matching.report,
+    "node-labels": labels.report,
     "replayed-memory": memory.replayed,
     "registry": registry.report,
     "latency": pods.latency,

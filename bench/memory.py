@@ -13,6 +13,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from itertools import islice
+from typing import TypeVar
 
 import orjson
 
@@ -39,10 +40,11 @@ from controller.records import Records
 from sandbox import objects
 from sandbox.stack import start_sandbox
 
+_T = TypeVar("_T")
 _PLACED_PODS = 100_000
 
 
-class _Replay(Client):
+class Replay(Client):
     """Lists what it was given, through JSON and a page at a time. Its watches never say anything."""
 
     def __init__(self, content: dict[Resource, Iterable[Json]]) -> None:
@@ -74,7 +76,7 @@ def _replay_nodes(count: int) -> float:
     importlib.import_module("controller.main")
     nodes = (node_object(node, nfd_labels=True) for node in generate(count))
     features = (objects.node_feature(node.name, node.features) for node in generate(count))
-    caches = Caches(_Replay({NODES: nodes, NODE_FEATURES: features}), Configuration(), DEFAULT_NAMESPACE)
+    caches = Caches(Replay({NODES: nodes, NODE_FEATURES: features}), Configuration(), DEFAULT_NAMESPACE)
     for informer in (caches.nodes, caches.features):
         informer.start(threading.Event())
         informer.synced.wait()
@@ -107,7 +109,7 @@ def _placed_pod(number: int) -> Json:
 
 
 def _replay_pods(count: int) -> float:
-    client, config = _Replay({PODS: map(_placed_pod, range(count))}), Configuration()
+    client, config = Replay({PODS: map(_placed_pod, range(count))}), Configuration()
     caches = Caches(client, config, DEFAULT_NAMESPACE)
     api = Api(client, DEFAULT_NAMESPACE)
     context = Context(
@@ -123,7 +125,7 @@ def _replay_pods(count: int) -> float:
     return (memory_mib(os.getpid(), "VmRSS") - before) * 2**20 / count
 
 
-def _in_fresh_process(function: Callable[[int], float], count: int) -> float:
+def in_fresh_process(function: Callable[[int], _T], count: int) -> _T:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, count).result()
 
@@ -133,18 +135,18 @@ def replayed() -> Report:
         [
             Row(
                 "controller peak memory, 1,000 full-size nodes, replayed",
-                f"{_in_fresh_process(_replay_nodes, 1_000):.0f} MiB",
+                f"{in_fresh_process(_replay_nodes, 1_000):.0f} MiB",
             ),
             at_most(
                 "controller peak memory, 10,000 full-size nodes, replayed",
-                _in_fresh_process(_replay_nodes, 10_000),
+                in_fresh_process(_replay_nodes, 10_000),
                 400,
                 "MiB",
                 0,
             ),
             at_most(
                 "memory per placed pod, at 100,000, replayed",
-                _in_fresh_process(_replay_pods, _PLACED_PODS),
+                in_fresh_process(_replay_pods, _PLACED_PODS),
                 2000,
                 "bytes",
                 0,

@@ -25,6 +25,11 @@ HOSTNAME_LABEL: Final = "kubernetes.io/hostname"
 NFD_NODE_LABEL: Final = "nfd.node.kubernetes.io/node-name"
 
 
+def is_our_label(key: str) -> bool:
+    """Whether a Node's label is one that the controller writes."""
+    return ".compatgate.io/" in key
+
+
 class State(StrEnum):
     """Values of the state label."""
 

@@ -15,7 +15,14 @@ from compatgate.fleet.fleet import Fleet
 from compatgate.fleet.groups import read_members
 from compatgate.kube.client import Client
 from compatgate.kube.informer import Informer, Selection
-from compatgate.kube.resources import CONFIG_MAPS, NODE_FEATURE_GROUPS, NODE_FEATURES, NODES, PODS
+from compatgate.kube.resources import (
+    CONFIG_MAPS,
+    NODE_FEATURE_GROUPS,
+    NODE_FEATURES,
+    NODES,
+    OPENSHIFT_NODE_FEATURES,
+    PODS,
+)
 from compatgate.matching.features import FeatureStore
 from compatgate.objects import Json, Key
 from compatgate.placement.nodes import read_node
@@ -28,16 +35,20 @@ class Caches:
         store = FeatureStore()
         self._nfd_namespace = config.node_features.namespace
         self.namespace = namespace
-        self.fleet = Fleet(config.pool_labels, config.controller.pool_ttl)
+        self.fleet = Fleet(config.pool_labels, config.controller.pool_ttl, shared=True)
         self.profiles = Profiles(client, config)
         # A gate can come from anywhere, with or without our label; but a gated pod has no node.
         self.gated = Informer(client, Selection(PODS, fields="spec.nodeName="), _if_gated)
         self.placed = Informer(client, PLACED_PODS, PlacedReader())
         self.nodes = Informer(client, Selection(NODES, page_size=250), read_node)
-        self.features = Informer(
-            client,
-            Selection(NODE_FEATURES, page_size=node_features.PAGE_SIZE, optional=True),
-            partial(node_features.read_report, settings=config.node_features, store=store),
+        read_report = partial(node_features.read_report, settings=config.node_features, store=store)
+        self.features, self.openshift_features = (
+            Informer(
+                client,
+                Selection(kind, page_size=node_features.PAGE_SIZE, optional=True, name=name),
+                read_report,
+            )
+            for kind, name in ((NODE_FEATURES, ""), (OPENSHIFT_NODE_FEATURES, "openshift-nodefeatures"))
         )
         self.groups = Informer(
             client, Selection(NODE_FEATURE_GROUPS, self._nfd_namespace, optional=True), read_members
@@ -55,8 +66,14 @@ class Caches:
         self.platforms = NodePlatforms(self.nodes, kind_of, config)
         self.nodes.on_change(self.fleet.set_node)
         self.features.on_change(self.fleet.set_report)
+        self.openshift_features.on_change(self.fleet.set_report)
 
-        self.about_nodes: list[Informer[Any]] = [self.nodes, self.features, self.requirements]
+        self.about_nodes: list[Informer[Any]] = [
+            self.nodes,
+            self.features,
+            self.openshift_features,
+            self.requirements,
+        ]
         if any(profile.node_feature_groups for profile in config.profiles):
             self.about_nodes.append(self.groups)
         if config.pool_labels:
@@ -65,7 +82,7 @@ class Caches:
 
     def nodes_known(self) -> bool:
         """Nothing is decided about nodes before this."""
-        return all(informer.synced.is_set() for informer in self.about_nodes) and not self.features.absent
+        return all(informer.synced.is_set() for informer in self.about_nodes)
 
     def whole(self) -> bool:
         return self.nodes_known() and all(informer.synced.is_set() for informer in self.all)
@@ -77,7 +94,7 @@ class Caches:
             lambda name: self.groups.get(Key(self._nfd_namespace, name)),
             nodes_unknown="" if self.nodes.synced.is_set() else awaited,
             features_unknown="" if self.nodes_known() else awaited,
-            without_nfd=self.features.absent,
+            without_nfd=self.features.absent and self.openshift_features.absent,
         )
 
     def on_listed(self, handler: Callable[[], None]) -> None:

@@ -66,6 +66,7 @@ class GateReconciler(Reconciler[Key]):
         self.caches.groups.on_change(lambda *_: self.resume())
         self.caches.fleet.on_change(self._node_changed)
         super().watch()
+        self.caches.fleet.on_caught_up(lambda each: self._wake(self._by_requirement.followers(each)))
         self.records.on_written = lambda written: self._wake(self._by_requirement.followers(written))
 
     def reconcile(self, key: Key) -> Outcome:
@@ -183,7 +184,7 @@ class GateReconciler(Reconciler[Key]):
 
     def _node_changed(self, fleet: FleetView, change: NodeChange) -> None:
         """Wakes only the pods that this node could now take."""
-        for requirement in self._by_requirement.followed():
+        for requirement in () if change.rescored else self._by_requirement.followed():
             concerned = requirement.key in change.requirements or change.relabelled
             if concerned and fleet.score(requirement, change.name) is not None:
                 self._wake(self._by_requirement.followers(requirement))

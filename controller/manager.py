@@ -21,6 +21,7 @@ def run(context: Context, election: Election, loops: Sequence[Loop[Any]], stop: 
     caches, recorder = context.caches, context.recorder
     for informer in caches.all:
         informer.start(threading.Event())
+    caches.fleet.start(threading.Event())
     recorder.loop.start()
     for loop in loops:
         loop.start(election.leading)

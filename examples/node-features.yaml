@@ -8,7 +8,10 @@ spec:
   features:
     flags:
       cpu.cpuid:
-        elements: {AVX2: {}, FMA3: {}, AVX512F: {}, AVX512BW: {}, AVX512VL: {}}
+        elements: {
+          CMOV: {}, SSE: {}, SSE2: {}, CX16: {}, LAHF: {}, POPCNT: {}, SSE3: {}, SSSE3: {}, SSE4: {},
+          SSE42: {}, AVX: {}, AVX2: {}, BMI1: {}, BMI2: {}, F16C: {}, FMA3: {}, LZCNT: {}, MOVBE: {},
+          AVX512F: {}, AVX512BW: {}, AVX512CD: {}, AVX512DQ: {}, AVX512VL: {}}
       kernel.loadedmodule:
         elements: {nvidia: {}, nvidia_uvm: {}}
     attributes:
@@ -35,7 +38,9 @@ spec:
   features:
     flags:
       cpu.cpuid:
-        elements: {AVX2: {}, FMA3: {}}
+        elements: {
+          CMOV: {}, SSE: {}, SSE2: {}, CX16: {}, LAHF: {}, POPCNT: {}, SSE3: {}, SSSE3: {}, SSE4: {},
+          SSE42: {}, AVX: {}, AVX2: {}, BMI1: {}, BMI2: {}, F16C: {}, FMA3: {}, LZCNT: {}, MOVBE: {}}
       kernel.loadedmodule:
         elements: {vfio_pci: {}}
     attributes:
@@ -61,7 +66,9 @@ spec:
   features:
     flags:
       cpu.cpuid:
-        elements: {AVX: {}}
+        elements: {
+          CMOV: {}, SSE: {}, SSE2: {}, CX16: {}, LAHF: {}, POPCNT: {}, SSE3: {}, SSSE3: {}, SSE4: {},
+          SSE42: {}, AVX: {}}
       kernel.loadedmodule:
         elements: {e1000e: {}}
     attributes:
@@ -77,3 +84,18 @@ spec:
       pci.device:
         elements:
         - attributes: {vendor: "8086", class: "0200", device: "1502"}
+---
+# As NVIDIA's GPU Feature Discovery writes it.
+apiVersion: nfd.k8s-sigs.io/v1alpha1
+kind: NodeFeature
+metadata:
+  name: nvidia-features-for-gpu-1
+  labels: {nfd.node.kubernetes.io/node-name: gpu-1}
+spec:
+  features: {}
+  labels:
+    nvidia.com/cuda.driver-version.full: 570.86.15
+    nvidia.com/cuda.runtime-version.full: "12.8"
+    nvidia.com/gpu.compute.major: "9"
+    nvidia.com/gpu.compute.minor: "0"
+    nvidia.com/gpu.family: hopper

@@ -28,6 +28,7 @@ def pool_record_body(record: PoolRecord) -> Json:
             {
                 "platform": sample.platform,
                 "labels": dict(sorted(sample.labels)),
+                "varied": sorted(sample.varied),
                 "features": [positions[entry] for entry in sample.features.items()],
             }
             for sample in record.samples
@@ -46,6 +47,7 @@ def read_pool_record(record: Json, store: FeatureStore) -> PoolRecord:
             sample["platform"],
             frozenset(sample["labels"].items()),
             Features(dict(entry for position in sample["features"] for entry in table[position].items())),
+            frozenset(sample.get("varied", ())),
         )
         for sample in content["samples"]
     )

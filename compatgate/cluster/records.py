@@ -57,7 +57,9 @@ class RequirementRecord:
     def body(self) -> Json:
         specs = self.requirement.specs
         files = {name: spec and f"{spec.digest.partition(':')[2]}.yaml.gz" for name, spec in specs.items()}
-        header = {"platforms": files, "tags": self.requirement.tags, "labelled": self.labelled}
+        header: Json = {"platforms": files, "tags": self.requirement.tags, "labelled": self.labelled}
+        if self.requirement.inferred:
+            header["inferred"] = True
         blobs = {file: spec.source for name, file in files.items() if file and (spec := specs[name])}
         return record_body("requirement", requirement_record_name(self.requirement.key), header, blobs)
 
@@ -69,9 +71,9 @@ def requirement_record_name(key: str) -> str:
 def read_requirement_record(record: Json) -> RequirementRecord:
     header = read_header(record)
     parsed = {file: parse_spec(read_blob(record, file)) for file in set(header["platforms"].values()) if file}
-    requirement = Requirement.of(
-        {name: parsed.get(file) for name, file in header["platforms"].items()}, header["tags"]
-    )
-    if record["metadata"]["name"] != requirement_record_name(requirement.key):
+    specs = {name: parsed.get(file) for name, file in header["platforms"].items()}
+    key = record["metadata"]["name"].removeprefix(requirement_record_name(""))
+    requirement = Requirement.stored(key, specs, header["tags"], header.get("inferred") is True)
+    if requirement is None:
         raise ValueError("its content does not match its name")
     return RequirementRecord(requirement, bool(header["labelled"]))

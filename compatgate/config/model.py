@@ -70,6 +70,9 @@ class NodeFeatures(Section):
     allowed_namespaces: tuple[ObjectName, ...] = ()
     """Other namespaces whose NodeFeatures count. Empty allows every namespace."""
 
+    def allows(self, namespace: str) -> bool:
+        return not self.allowed_namespaces or namespace in (self.namespace, *self.allowed_namespaces)
+
 
 class Webhook(Section):
     lookup_deadline: Duration = duration("500ms", le=8)

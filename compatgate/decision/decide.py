@@ -6,6 +6,7 @@ from compatgate.decision.cluster import ClusterView
 from compatgate.decision.needs import Needs
 from compatgate.decision.outcomes import Hold, Note, Release
 from compatgate.decision.placing import Placement, place
+from compatgate.fleet.table import MOST_CPU_SECONDS
 from compatgate.image.reference import pinned
 from compatgate.names import EventReason, State
 from compatgate.placement.affinity import Narrowing
@@ -16,8 +17,6 @@ from compatgate.placement.thresholds.parse import ThresholdError, read_threshold
 from compatgate.placement.thresholds.resolve import additions
 from compatgate.placement.view import PodView
 
-_MOST_CPU_SECONDS = 5
-
 
 def decide(pod: PodView, needs: Needs, profile: Profile, cluster: ClusterView, now: float) -> Release | Hold:
     """`now` is by the wall clock."""
@@ -26,8 +25,10 @@ def decide(pod: PodView, needs: Needs, profile: Profile, cluster: ClusterView, n
     if not needs.requirements:
         return _release(pod, needs, profile, cluster, None, ())
     for image, claim in needs.claims:
-        if not cluster.fleet.affords(claim.requirement, _MOST_CPU_SECONDS):
-            return Hold.because(EventReason.INVALID_SPEC, wording.too_costly(image, _MOST_CPU_SECONDS))
+        if not cluster.fleet.affords(claim.requirement):
+            return Hold.because(EventReason.INVALID_SPEC, wording.too_costly(image, MOST_CPU_SECONDS))
+        if not cluster.fleet.current(claim.requirement):
+            return _still_matching(image, needs)
     candidates = cluster.candidates(pod, needs, profile)
     if placement := place(cluster.fleet, candidates, profile, now):
         found = wording.found(needs, len(candidates.compatible), len(cluster.fleet.nodes)) + placement.remark
@@ -35,6 +36,9 @@ def decide(pod: PodView, needs: Needs, profile: Profile, cluster: ClusterView, n
             pod, needs, profile, cluster, placement, ((EventReason.COMPATIBLE_NODES_FOUND, found),)
         )
     note = EventReason.NO_COMPATIBLE_NODES, wording.nowhere(needs, candidates)
+    for image, claim in needs.claims:
+        if claim.requirement.key in cluster.fleet.behind:
+            return _still_matching(image, needs)
     return Hold((note,), wake_on=needs.requirements)
 
 
@@ -72,10 +76,15 @@ def _unknown_needs(pod: PodView, needs: Needs, profile: Profile, now: float) -> 
 def _unknown_nodes(pod: PodView, needs: Needs, cluster: ClusterView) -> Hold | None:
     if not needs.requirements:
         return None if pod.thresholds is None else _waiting(cluster.nodes_unknown)
-    if cluster.without_nfd:
+    if cluster.without_nfd and any(each.needs_nfd for each in needs.requirements):
         note = wording.without_nfd(needs, len(cluster.fleet.nodes))
         return Hold.because(EventReason.NO_COMPATIBLE_NODES, note)
     return _waiting(cluster.awaited(needs))
+
+
+def _still_matching(image: str, needs: Needs) -> Hold:
+    note = f"Waiting for the requirements of {image}, which are slow, to be checked against the nodes"
+    return Hold(((EventReason.CHECK_PENDING, note),), wake_on=needs.requirements)
 
 
 def _waiting(awaited: str) -> Hold | None:

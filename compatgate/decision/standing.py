@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 from compatgate.decision.cluster import ClusterView
 from compatgate.decision.needs import Needs
-from compatgate.matching.evaluate import judge
-from compatgate.matching.features import Features
+from compatgate.matching.evaluate import refusal
+from compatgate.matching.facts import NodeFacts
 from compatgate.matching.verdict import Verdict
 from compatgate.sources.claims import Claim
 
 _MOST_REASONS = 3
+_WORDING_CPU_SECONDS = 0.25
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,11 +24,10 @@ class Fails:
 
     image: str
     claim: Claim
-    platform: str
-    features: Features | None
+    facts: NodeFacts
 
     def verdict(self) -> Verdict:
-        return judge(self.claim.requirement, self.platform, self.features)
+        return refusal(self.claim.requirement, self.facts, _WORDING_CPU_SECONDS)
 
     def __str__(self) -> str:
         phrases = (
@@ -56,10 +56,13 @@ def standing(needs: Needs, node: str, cluster: ClusterView) -> Standing:
         fleet = cluster.fleet
         if node not in fleet.nodes:
             return CannotTell("the cluster has no such node")
-        if (score := fleet.score(claim.requirement, node)) is not None:
+        if (
+            fleet.current(claim.requirement, node)
+            and (score := fleet.score(claim.requirement, node)) is not None
+        ):
             total += score
             continue
-        failure = Fails(image, claim, fleet.nodes[node].platform, fleet.features(node))
+        failure = Fails(image, claim, fleet.facts(node))
         if not fleet.in_doubt(claim.requirement, node):
             return failure
         doubt = doubt or CannotTell("its NodeFeature, or a feature that the rules read, is missing", failure)

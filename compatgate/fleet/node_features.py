@@ -1,21 +1,37 @@
 """NodeFeature objects, and how those of one node add up."""
 
-from collections.abc import Iterable, Set
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Set
+from dataclasses import dataclass, field
 from sys import intern
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Final
 
-from compatgate.matching.features import Features, FeatureStore, merge_features
+from compatgate.matching.features import LOCAL_LABEL, Features, FeatureStore, merge_features
 from compatgate.names import NFD_NODE_LABEL
-from compatgate.objects import Json, Key, key_of, labels_of
+from compatgate.objects import Json, Key, created_at, key_of, labels_of, parse_time
+from compatgate.placement.nodes import Node
 
 if TYPE_CHECKING:
     # Offline `check` must start without pydantic.
     from compatgate.config.model import NodeFeatures
 
 # An object is up to 250 KB, and a page is held whole while it is read.
-PAGE_SIZE = 25
-_WORKER_DOMAINS = ("cpu", "kernel", "local", "memory", "network", "pci", "storage", "system", "usb")
+PAGE_SIZE: Final = 25
+_WORKER_DOMAINS: Final = ("cpu.", "kernel.", "memory.", "network.", "pci.", "storage.", "system.", "usb.")
+# A worker that is not a pod can start before its kubelet has registered the Node.
+_HEAD_START_SECONDS: Final = 600.0
+
+
+@dataclass(frozen=True, slots=True)
+class Provenance:
+    """What a NodeFeature's metadata tells of the machine that it is about."""
+
+    created: float = 0.0
+    written: float | None = None
+    node_uid: str = ""
+    """Of the Node that owns it, if one does."""
+    by_pod: bool = False
+    revision: Hashable = None
+    """Changes when its publisher writes it, even with the same features."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,31 +40,84 @@ class FeatureReport:
 
     node: str
     rank: tuple[bool, str, str]
+    """NFD's order of merging: its own namespace first, then by name, then by namespace."""
     features: Features
+    from_worker: bool
+    api_version: str = ""
+    provenance: Provenance = field(default_factory=Provenance)
 
     @property
-    def from_worker(self) -> bool:
-        """nfd-worker names its object after the node."""
-        return self.rank[1] == self.node
+    def namespace(self) -> str:
+        return self.rank[2]
+
+    @property
+    def key(self) -> Key:
+        return Key(self.namespace, self.rank[1])
+
+    def describes(self, node: Node, written_for: str | None = None) -> bool:
+        """False if it is left over from another machine of that name.
+
+        `written_for` is the uid of the Node that had the name when this report arrived, if one had.
+        """
+        origin = self.provenance
+        if origin.node_uid:
+            return origin.node_uid == node.uid
+        if origin.written is not None:
+            if (head_start := node.created - origin.written) < 0:
+                return True
+            if (origin.by_pod and head_start > 0) or (self.from_worker and head_start > _HEAD_START_SECONDS):
+                return False
+        return written_for in (None, node.uid)
 
 
 def read_report(obj: Json, settings: "NodeFeatures", store: FeatureStore) -> FeatureReport | None:
-    namespace, name = key_of(obj)
-    node = labels_of(obj).get(NFD_NODE_LABEL)
-    own = namespace == settings.namespace
-    if not node or not (own or not settings.allowed_namespaces or namespace in settings.allowed_namespaces):
+    key, node = key_of(obj), labels_of(obj).get(NFD_NODE_LABEL)
+    if not node or not settings.allows(key.namespace):
         return None
-    features = store.read((obj.get("spec") or {}).get("features"))
-    return FeatureReport(intern(node), rank_of(Key(namespace, name), settings.namespace), features)
+    features, from_worker = read_published(obj.get("spec") or {}, key.name == node, store)
+    rank, api_version = rank_of(key, settings.namespace), intern(obj.get("apiVersion", ""))
+    return FeatureReport(intern(node), rank, features, from_worker, api_version, _provenance(obj))
+
+
+def read_published(spec: Json, named_after_node: bool, store: FeatureStore) -> tuple[Features, bool]:
+    """A NodeFeature's features, and whether it is nfd-worker's, whose labels only repeat its features."""
+    features = store.read(spec.get("features"))
+    if named_after_node and any(name.startswith(_WORKER_DOMAINS) for name in features):
+        return features, True
+    if labels := spec.get("labels"):
+        features = merge_features([store.read({"attributes": {LOCAL_LABEL: {"elements": labels}}}), features])
+    return features, False
+
+
+def _provenance(obj: Json) -> Provenance:
+    metadata = obj["metadata"]
+    owners = {owner["kind"]: owner["uid"] for owner in metadata.get("ownerReferences") or ()}
+    writers = (
+        each for each in metadata.get("managedFields") or () if "f:spec" in (each.get("fieldsV1") or ())
+    )
+    return Provenance(
+        created_at(obj) if "creationTimestamp" in metadata else 0.0,
+        max((parse_time(each["time"]) for each in writers if each.get("time")), default=None),
+        owners.get("Node", ""),
+        "Pod" in owners,
+        hash((metadata.get("uid"), metadata.get("generation"), *owners.values())),
+    )
 
 
 def rank_of(key: Key, nfd_namespace: str) -> tuple[bool, str, str]:
-    """NFD's order of merging: its own namespace first, then by name, then by namespace."""
     return key.namespace != nfd_namespace, intern(key.name), intern(key.namespace)
 
 
-def merge_reports(parts: Iterable[FeatureReport]) -> Features:
-    return merge_features(part.features for part in sorted(parts, key=lambda part: part.rank))
+def merge_reports(reports: Iterable[FeatureReport]) -> Features | None:
+    """Two installs of NFD describe one machine twice, and merging would count each device twice.
+
+    So one worker's report counts: that in NFD's configured namespace, or else the newest.
+    """
+    counted: dict[Hashable, FeatureReport] = {}
+    for report in sorted(reports, key=lambda r: (not r.rank[0], r.provenance.created, r.rank, r.api_version)):
+        counted[report.from_worker or report.rank] = report
+    parts = [report.features for report in sorted(counted.values(), key=lambda report: report.rank)]
+    return merge_features(parts) if len(parts) > 1 else next(iter(parts), None)
 
 
 class Description:
@@ -58,54 +127,49 @@ class Description:
     a node's only object. Deleting any other object withdraws its features.
     """
 
-    __slots__ = ("_kept", "_live", "_node_uids", "_withdrawn")
+    __slots__ = ("_kept", "_live", "_withdrawn")
 
     def __init__(self) -> None:
-        self._live: dict[Key, FeatureReport] = {}
-        self._node_uids: dict[Key, str | None] = {}
+        self._live: dict[Hashable, tuple[FeatureReport, str | None]] = {}
+        """Each with the uid of the Node that it was written for."""
         self._kept: FeatureReport | None = None
-        self._withdrawn: dict[Key, frozenset[str]] = {}
+        self._withdrawn: dict[Hashable, frozenset[str]] = {}
 
     def __bool__(self) -> bool:
         return bool(self._live) or self._kept is not None
 
-    def put(self, key: Key, part: FeatureReport, node_uid: str | None) -> None:
-        self._live[key], self._node_uids[key] = part, node_uid
-        self._withdrawn.pop(key, None)
-        if self._kept and (part.from_worker or not self._kept.from_worker):
+    def put(self, report: FeatureReport, node: Node | None) -> None:
+        self._live[_identity(report)] = report, node.uid if node else None
+        self._withdrawn.pop(_identity(report), None)
+        if self._kept and (report.from_worker or not self._kept.from_worker):
             self._kept = None
 
-    def remove(self, key: Key, node_uid: str | None) -> None:
-        part, described = self._live.pop(key), self._node_uids.pop(key)
-        if node_uid is None or described != node_uid:
+    def remove(self, report: FeatureReport, node: Node | None) -> None:
+        _, written_for = self._live.pop(_identity(report), (None, ""))
+        if node is None or not report.describes(node, written_for):
             return
-        replaced = any(other.from_worker for other in self._live.values())
-        if (part.from_worker and not replaced) or not self:
-            self._kept = part
-        elif not part.from_worker:
-            self._withdrawn[key] = frozenset(part.features)
+        others = self.reports(node)
+        if not others or (report.from_worker and not any(other.from_worker for other in others)):
+            self._kept = report
+        elif not report.from_worker:
+            self._withdrawn[_identity(report)] = frozenset(report.features)
 
     def node_joined(self, uid: str) -> None:
-        self._node_uids = {key: described or uid for key, described in self._node_uids.items()}
+        self._live = {key: (report, written_for or uid) for key, (report, written_for) in self._live.items()}
 
     def node_left(self) -> None:
         self._kept = None
         self._withdrawn.clear()
 
-    def merged(self) -> Features | None:
-        parts = self._parts()
-        if len(parts) > 1:
-            return merge_reports(parts)
-        return parts[0].features if parts else None
+    def reports(self, node: Node) -> list[FeatureReport]:
+        """Those that are about this very Node."""
+        live = [report for report, written_for in self._live.values() if report.describes(node, written_for)]
+        return [*live, self._kept] if self._kept else live
 
-    def may_be_missing(self, features: Set[str]) -> bool:
-        """Whether a NodeFeature that is not there could be the one to supply any of these."""
-        parts = self._parts()
-        if any(not withdrawn.isdisjoint(features) for withdrawn in self._withdrawn.values()):
-            return True
-        unpublished = (name for name in features if not any(name in part.features for part in parts))
-        worker = any(part.from_worker for part in parts)
-        return any(not (worker and name.partition(".")[0] in _WORKER_DOMAINS) for name in unpublished)
+    def withdrew(self, features: Set[str]) -> bool:
+        """Whether a NodeFeature that is gone had a part in any of these."""
+        return any(not withdrawn.isdisjoint(features) for withdrawn in self._withdrawn.values())
 
-    def _parts(self) -> list[FeatureReport]:
-        return [*self._live.values(), *filter(None, [self._kept])]
+
+def _identity(report: FeatureReport) -> Hashable:
+    return report.api_version, report.rank

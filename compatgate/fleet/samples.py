@@ -1,15 +1,21 @@
 """What a pool's nodes were like, kept for when it has none."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Final, NamedTuple
 
-from compatgate.matching.features import Features
-from compatgate.names import HOSTNAME_LABEL, NODE_LABEL_PREFIX
+from compatgate.fleet.drivers import TIMESTAMP_LABEL, GpuDriver, device_makers
+from compatgate.matching.derived import nvidia_versions
+from compatgate.matching.facts import NODE_LABEL, NodeFacts
+from compatgate.matching.features import LOCAL_LABEL, Features, attribute_feature
+from compatgate.matching.requirement import Requirement
+from compatgate.matching.selection import score_node
+from compatgate.names import HOSTNAME_LABEL, is_our_label
 from compatgate.placement.nodes import Node
 
 # These differ on every node, so they say nothing about the next one.
 _PER_NODE: Final = ("system.name", "network.virtual")
+_PER_NODE_LABELS: Final = frozenset({HOSTNAME_LABEL, TIMESTAMP_LABEL})
 
 
 class PoolKey(NamedTuple):
@@ -27,28 +33,60 @@ class Sample:
     platform: str
     labels: frozenset[tuple[str, str]]
     features: Features
+    """Empty for nodes that NFD never described."""
+    varied: frozenset[str] = frozenset()
+    """The keys of labels on which nodes of this kind differed."""
 
     @classmethod
     def of(cls, node: Node, features: Features) -> "Sample":
         labels = (
-            (key, value)
-            for key, value in node.labels.items()
-            if key != HOSTNAME_LABEL and not key.startswith(NODE_LABEL_PREFIX)
+            each
+            for each in node.labels.items()
+            if each[0] not in _PER_NODE_LABELS and not is_our_label(each[0])
         )
-        lasting = Features({name: feature for name, feature in features.items() if name not in _PER_NODE})
-        return cls(node.platform, frozenset(labels), lasting)
+        lasting = {name: feature for name, feature in features.items() if name not in _PER_NODE}
+        if (local := lasting.get(LOCAL_LABEL)) and TIMESTAMP_LABEL.encode() in local.encoded:
+            kept = {key: value for key, value in local.attributes().items() if key != TIMESTAMP_LABEL}
+            lasting[LOCAL_LABEL] = attribute_feature(kept)
+        return cls(node.platform, frozenset(labels), Features(lasting))
 
     def as_node(self) -> Node:
         return Node("", dict(self.labels), platform=self.platform)
 
+    def driver(self) -> GpuDriver:
+        return GpuDriver.of(self.features, dict(self.labels))
+
+    def with_driver_of(self, donors: Mapping["Sample", GpuDriver]) -> "Sample":
+        """As it would be with the driver of the first of these whose kinds of device it has."""
+        makers = device_makers(self.features)
+        for donor, driver in donors.items():
+            if donor.platform == self.platform and device_makers(donor.features) <= makers:
+                if not (missing := driver.beyond(self.driver())):
+                    return self
+                labels = self.labels.union(missing.node_labels.items())
+                return replace(self, labels=labels, features=missing.added_to(self.features))
+        return self
+
+    def score(self, requirement: Requirement) -> int | None:
+        """None unless the next node of this kind can be expected to meet the requirement."""
+        reads = requirement.reads
+        named = reads.keys.get(NODE_LABEL, self.varied) if NODE_LABEL in reads.features else ()
+        unknown = any(key in self.varied or key in _PER_NODE_LABELS for key in named)
+        facts = NodeFacts.of(self.platform, self.features or None, None if unknown else dict(self.labels))
+        if unknown:
+            facts = replace(facts, gpu=NodeFacts.of("", self.features, dict(self.labels)).gpu)
+        return score_node(requirement, facts, {})
+
 
 def condense(samples: Iterable[Sample]) -> frozenset[Sample]:
     """One for each kind of machine, with the labels that all of that kind share."""
-    kinds: dict[tuple[str, Features], frozenset[tuple[str, str]]] = {}
+    kinds: dict[object, Sample] = {}
     for sample in samples:
-        kind = sample.platform, sample.features
-        kinds[kind] = kinds.get(kind, sample.labels) & sample.labels
-    return frozenset(Sample(platform, labels, features) for (platform, features), labels in kinds.items())
+        kind = sample.platform, sample.features, *nvidia_versions(dict(sample.labels)).items()
+        first = kinds.setdefault(kind, sample)
+        varied = first.varied.union(sample.varied, dict(first.labels ^ sample.labels))
+        kinds[kind] = replace(first, labels=first.labels & sample.labels, varied=varied)
+    return frozenset(kinds.values())
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,25 +2,29 @@
 
 import time
 from collections.abc import Callable, Hashable, Iterator, Mapping, Set
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Final, TypeVar
 
-from compatgate.fleet.node_features import Description, FeatureReport
+from compatgate.fleet.drivers import TIMESTAMP_LABEL
+from compatgate.fleet.node_features import Description, FeatureReport, merge_reports
+from compatgate.matching.allowance import OutOfTime, allowance
+from compatgate.matching.backlog import Backlog
+from compatgate.matching.facts import NodeFacts
 from compatgate.matching.features import Features
 from compatgate.matching.index import Match, NodeIndex
 from compatgate.matching.requirement import Requirement
-from compatgate.matching.selection import features_needed
-from compatgate.objects import Key
+from compatgate.matching.selection import score_node
+from compatgate.names import is_our_label
 from compatgate.placement.nodes import Node, Taint
-from compatgate.spec.model import MATCHED
 
 T = TypeVar("T")
 
+MOST_CPU_SECONDS: Final = 5
+"""A spec's limits bound its size. This bounds matching it on all the nodes, and also explaining it."""
+SHARED_CPU_SECONDS: Final = 0.05
+"""What one question may take while other threads wait."""
 _MOST_REMEMBERED = 128
-
-
-class _TooCostly(Exception):
-    pass
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,17 +43,39 @@ class NodeChange:
     def relabelled(self) -> bool:
         return (self.old.labels if self.old else None) != (self.new.labels if self.new else None)
 
+    @property
+    def redescribed(self) -> bool:
+        """Whether anything that a rule could read has changed."""
+        return self.features != self.old_features or (
+            self.relabelled and _readable(self.old) != _readable(self.new)
+        )
+
+    @property
+    def rescored(self) -> bool:
+        """Whether it tells only that slow matching has reached the node."""
+        return self.old is self.new and self.old_features is self.features
+
+    def then(self, later: "NodeChange") -> "NodeChange":
+        return replace(
+            later,
+            old=self.old,
+            old_features=self.old_features,
+            requirements={*self.requirements, *later.requirements},
+            new_taints=tuple(dict.fromkeys(self.new_taints + later.new_taints)),
+        )
+
 
 class NodeTable:
     """Not thread-safe: `Fleet` guards it."""
 
-    def __init__(self) -> None:
+    def __init__(self, shared: bool) -> None:
+        self._shared = shared
+        self.patience = SHARED_CPU_SECONDS if shared else MOST_CPU_SECONDS
         self._nodes: dict[str, Node] = {}
         self._taints: dict[str, dict[Taint, set[str]]] = {}
         self._descriptions: dict[str, Description] = {}
-        self._index = NodeIndex()
+        self._index = NodeIndex(self.patience)
         self._asked: dict[str, float] = {}
-        self._too_costly: set[str] = set()
         self._remembered: dict[Hashable, Any] = {}
 
     @property
@@ -63,23 +89,22 @@ class NodeTable:
     def features(self, name: str) -> Features | None:
         return self._index.features(name)
 
-    def affords(self, requirement: Requirement, cpu_seconds: float) -> bool:
-        """A spec's limits bound its cost on one node. This bounds it on all, which every other pod waits for.
+    def facts(self, name: str) -> NodeFacts:
+        return self._index.facts(name)
 
-        A refusal stands until the requirement is forgotten.
-        """
-        deadline = time.thread_time() + cpu_seconds
+    def affords(self, requirement: Requirement) -> bool:
+        """False once it has proved to take over `MOST_CPU_SECONDS`, and until it is forgotten."""
+        self._ask(requirement)
+        return not self._index.given_up(requirement) if self._shared else self._index.current(requirement)
 
-        def checkpoint() -> None:
-            if time.thread_time() > deadline:
-                raise _TooCostly
+    def current(self, requirement: Requirement, name: str | None = None) -> bool:
+        """Whether the score of that node, or of all, is up to date. If not, it is the last known, if any."""
+        return self._index.current(self._ask(requirement), name)
 
-        if self._ask(requirement).key not in self._too_costly:
-            try:
-                self._index.prepare(requirement, checkpoint)
-            except _TooCostly:
-                self._too_costly.add(requirement.key)
-        return requirement.key not in self._too_costly
+    @property
+    def behind(self) -> Set[str]:
+        """The keys of the requirements whose scores or causes are still being worked out."""
+        return self._index.behind if self._shared else frozenset()
 
     def match(self, requirement: Requirement) -> Match:
         return self._index.match(self._ask(requirement))
@@ -91,10 +116,20 @@ class NodeTable:
         return self._index.causes(self._ask(requirement), among)
 
     def in_doubt(self, requirement: Requirement, name: str) -> bool:
-        """Whether the node could be failing `requirement` only because a NodeFeature is missing."""
-        if self.features(name) is None:
+        """Whether the node could be failing `requirement` only for want of something that is not known.
+
+        A feature that is not published says nothing about the hardware.
+        """
+        if name not in self._nodes or not self.current(requirement, name):
             return True
-        return self._descriptions[name].may_be_missing(features_needed(requirement) - {MATCHED})
+        facts, read = self.facts(name), requirement.reads.features
+        if (description := self._descriptions.get(name)) and description.withdrew(read):
+            return True
+        if requirement.inferred or (facts.features is not None and all(map(facts.tells, read))):
+            return False
+        with suppress(OutOfTime), allowance(self.patience / 10):
+            return score_node(requirement.leniently, facts, {}) is not None
+        return True
 
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Share a result between like pods, until any node changes."""
@@ -111,7 +146,6 @@ class NodeTable:
         cutoff = time.monotonic() - seconds
         for key in [key for key, at in self._asked.items() if at < cutoff and key not in keep]:
             del self._asked[key]
-            self._too_costly.discard(key)
             self._index.forget(key)
             self._remembered.clear()
 
@@ -131,28 +165,38 @@ class NodeTable:
                 description.node_joined(new.uid)
         yield from self._publish(name, old, self.features(name) if old else self._merged(name))
 
-    def set_report(
-        self, key: Key, old: FeatureReport | None, new: FeatureReport | None
-    ) -> Iterator[NodeChange]:
+    def set_report(self, old: FeatureReport | None, new: FeatureReport | None) -> Iterator[NodeChange]:
         if old and new and old.node != new.node:
-            yield from self.set_report(key, old, None)
+            yield from self.set_report(old, None)
         if (report := new or old) is None:
             return
         node = self._nodes.get(report.node)
         description = self._descriptions.setdefault(report.node, Description())
         if new:
-            description.put(key, new, node.uid if node else None)
+            description.put(new, node)
         else:
-            description.remove(key, node.uid if node else None)
-        yield from self._publish(report.node, node, description.merged())
+            description.remove(report, node)
+        yield from self._publish(report.node, node, self._merged(report.node))
+
+    def backlog(self, key: str) -> Backlog:
+        return self._index.backlog(key)
+
+    def adopt(self, backlog: Backlog, give_up: bool) -> Set[str]:
+        """Returns the nodes that it scored."""
+        self._remembered.clear()
+        return self._index.adopt(backlog, give_up)
+
+    def unchanged(self, name: str, *rescored: Requirement) -> NodeChange:
+        node, features = self._nodes.get(name), self.features(name)
+        return NodeChange(name, node, node, features, features, {each.key for each in rescored}, ())
 
     def _ask(self, requirement: Requirement) -> Requirement:
         self._asked[requirement.key] = time.monotonic()
         return requirement
 
     def _merged(self, name: str) -> Features | None:
-        description = self._descriptions.get(name)
-        return description.merged() if description else None
+        description, node = self._descriptions.get(name), self._nodes.get(name)
+        return merge_reports(description.reports(node)) if description and node else None
 
     def _publish(self, name: str, old: Node | None, features: Features | None) -> Iterator[NodeChange]:
         if not self._descriptions.get(name):
@@ -160,7 +204,9 @@ class NodeTable:
         new, before = self._nodes.get(name), self.features(name)
         if old == new and (new is None or before == features):
             return
-        changed = self._index.put(name, new.platform, features) if new else self._index.remove(name)
+        changed = (
+            self._index.put(name, new.platform, features, new.labels) if new else self._index.remove(name)
+        )
         self._remembered.clear()
         yield NodeChange(name, old, new, before, self.features(name), changed, self._retaint(name, old, new))
 
@@ -177,3 +223,8 @@ class NodeTable:
         for taint in has - had:
             self._taints.setdefault(taint.key, {}).setdefault(taint, set()).add(name)
         return unseen
+
+
+def _readable(node: Node | None) -> dict[str, str]:
+    labels = node.labels if node else {}
+    return {key: value for key, value in labels.items() if key != TIMESTAMP_LABEL and not is_our_label(key)}

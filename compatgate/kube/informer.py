@@ -148,13 +148,13 @@ class Informer(Generic[T]):
 
     def _accept(self, obj: Json) -> Key:
         key = key_of(obj)
-        obj["metadata"].pop("managedFields", None)
         try:
             value = self._convert(obj)
         except Exception:
             # One strange object must not stop every other from being seen.
             log.exception("cannot read an object; ignoring it", extra={"kind": self.name, "key": str(key)})
             value = None
+        obj["metadata"].pop("managedFields", None)
         self._store(key, value)
         return key
 

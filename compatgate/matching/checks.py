@@ -5,7 +5,10 @@ from itertools import islice
 from typing import Final
 
 from compatgate.matching import terms
+from compatgate.matching.allowance import checkpoint
+from compatgate.matching.facts import FROM_LABELS
 from compatgate.matching.features import Elements
+from compatgate.matching.rules import answerable
 from compatgate.matching.verdict import Cause, Check
 from compatgate.spec.model import Expression, Op, Term
 from compatgate.text import plain
@@ -30,14 +33,20 @@ def listing(texts: Iterable[str], separator: str = ", ") -> str:
     return separator.join(first[:_SHOWN] + ["..."] * (len(first) > _SHOWN))
 
 
-def check_term(term: Term, elements: Elements | None, branch: int | None) -> Iterator[Check]:
-    """The term holds exactly if all of these pass."""
+def check_term(
+    term: Term, elements: Elements | None, branch: int | None, described: bool, inferred: bool
+) -> Iterator[Check]:
+    """The term passes exactly if all of these do. `described` is whether the node has a NodeFeature."""
+    checkpoint()
     feature = show(term.feature)
-    if elements is None:
+    if elements is None or (inferred and not answerable(term, elements)):
         wanted = [_wanted(term.expressions)] if term.expressions else []
         wanted += [f"name {term.name}"] if term.name else []
+        needed = f"{feature} {' and '.join(wanted)}".rstrip()
         cause = Cause(f"does not publish {feature}", f"do not publish {feature}")
-        yield Check(feature, "", f"{feature} {' and '.join(wanted)}".rstrip(), "not published", cause, branch)
+        if not described and term.feature not in FROM_LABELS:
+            cause = has("no NodeFeature")
+        yield Check(feature, "", needed, "not published", None if inferred else cause, branch)
         return
     if term.expressions is not None:
         yield from _expressions(feature, term.expressions, elements, branch)
@@ -85,6 +94,7 @@ def _no_instance(needed: str, expressions: terms.Expressions, elements: Elements
 def _element(
     feature: str, name: str, expression: Expression, elements: Elements, branch: int | None
 ) -> Check:
+    checkpoint()
     subject = f"{feature} {show(name)}"
     value = (elements.attributes or {}).get(name)
     is_flag = value is None and name in (elements.flags or ())

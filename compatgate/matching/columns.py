@@ -1,25 +1,24 @@
 """Nodes grouped by the value of each feature.
 
 A set of nodes is an integer with one bit per node, so a union or an intersection of 10,000 nodes is
-one operation on 1.3 KB.
+one operation on 1.3 KB. Labels are not grouped beforehand: a key is looked up when a rule names it.
 """
 
 import heapq
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Final
 
+from compatgate.matching.allowance import checkpoint
+from compatgate.matching.facts import GPU_NVIDIA, NODE_LABEL, NodeFacts
 from compatgate.matching.features import Feature, Features
+from compatgate.matching.reads import Reads
+from compatgate.names import is_our_label
 
 _DIGITS_TO_TRUTH: Final = bytes.maketrans(b"01", b"\0\1")
-
-
-@dataclass(frozen=True, slots=True)
-class Member:
-    bit: int
-    platform: str
-    features: Features | None
+_TRUTH_TO_DIGITS: Final = bytes.maketrans(b"\0\1", b"01")
+_VACANT: Final = NodeFacts("", None, None, None)
 
 
 @dataclass(slots=True)
@@ -36,20 +35,33 @@ class _Column:
 
 class Columns:
     def __init__(self) -> None:
-        self.nodes: dict[str, Member] = {}
+        self.slots: dict[str, int] = {}
+        """Each node's bit, by position."""
         self.platforms: dict[str, int] = {}
         self.everyone = 0
         self.described = 0
         """The nodes that have a NodeFeature."""
+        self.labelled = 0
+        """The nodes whose labels are known."""
         self._columns: dict[str, _Column] = {}
         self._names: list[str] = []
+        self._facts: list[NodeFacts] = []
         self._free: list[int] = []
 
-    def put(self, name: str, platform: str, features: Features | None) -> set[str]:
+    def facts(self, name: str) -> NodeFacts | None:
+        slot = self.slots.get(name)
+        return None if slot is None else self._facts[slot]
+
+    def bit(self, name: str) -> int:
+        """0 for a node that is not here."""
+        slot = self.slots.get(name)
+        return 0 if slot is None else 1 << slot
+
+    def put(self, name: str, facts: NodeFacts) -> set[str]:
         """Returns the names of the features that changed."""
-        old = self.nodes.get(name)
-        bit = old.bit if old else self._allot(name)
-        before, after = dict(old.features or {}) if old else {}, dict(features or {})
+        old = self.facts(name)
+        slot = self.slots[name] if old else self._allot(name)
+        bit, before, after = 1 << slot, _stored(old or _VACANT), _stored(facts)
         changed = {key for key in before.keys() | after.keys() if before.get(key) != after.get(key)}
         for key in changed & before.keys():
             self._leave(key, before[key], bit)
@@ -57,55 +69,114 @@ class Columns:
             # Keeping the group's own object is what stores an equal feature once.
             after[key] = self._join(key, feature, bit) if key in changed else before[key]
         if old:
-            self._leave_platform(old)
-        self.platforms[platform] = self.platforms.get(platform, 0) | bit
+            self._leave_platform(old.platform, bit)
+        self.platforms[facts.platform] = self.platforms.get(facts.platform, 0) | bit
         self.everyone |= bit
-        self.described = self.described & ~bit if features is None else self.described | bit
-        if features is not None and any(features[key] is not after[key] for key in after):
-            features = Features(after)
-        self.nodes[name] = Member(bit, platform, features)
-        return changed
+        self.described = self.described & ~bit if facts.features is None else self.described | bit
+        self.labelled = self.labelled & ~bit if facts.labels is None else self.labelled | bit
+        self._facts[slot] = _sharing(facts, after)
+        return changed | {NODE_LABEL} if not old or old.labels != facts.labels else changed
 
     def remove(self, name: str) -> None:
-        node = self.nodes.pop(name)
-        for key, feature in (node.features or {}).items():
-            self._leave(key, feature, node.bit)
-        self._leave_platform(node)
-        self.everyone &= ~node.bit
-        self.described &= ~node.bit
-        slot = node.bit.bit_length() - 1
-        self._names[slot] = ""
+        slot = self.slots.pop(name)
+        bit, facts = 1 << slot, self._facts[slot]
+        for key, feature in _stored(facts).items():
+            self._leave(key, feature, bit)
+        self._leave_platform(facts.platform, bit)
+        self.everyone &= ~bit
+        self.described &= ~bit
+        self.labelled &= ~bit
+        self._names[slot], self._facts[slot] = "", _VACANT
         heapq.heappush(self._free, slot)
+
+    def snapshot(self, features: Iterable[str]) -> "Columns":
+        """A copy to read these features from, while this one goes on changing."""
+        copy = Columns()
+        copy.platforms, copy._facts = dict(self.platforms), list(self._facts)
+        copy.everyone, copy.described, copy.labelled = self.everyone, self.described, self.labelled
+        for key in features:
+            if column := self._columns.get(key):
+                groups = {value: ValueGroup(g.feature, g.nodes) for value, g in column.groups.items()}
+                copy._columns[key] = _Column(groups, column.nodes)
+        return copy
 
     def groups(self, feature: str) -> Iterable[ValueGroup]:
         column = self._columns.get(feature)
         return column.groups.values() if column else ()
 
-    def alike(self, nodes: int, features: Collection[str]) -> Iterator[tuple[Member, int]]:
-        """Split `nodes` into classes that agree on all of `features`; give one member and the class."""
-        columns = [(key, self._columns[key]) for key in features if key in self._columns]
+    def publishing(self, feature: str) -> int:
+        column = self._columns.get(feature)
+        return column.nodes if column else 0
+
+    def with_label(self, nodes: int, key: str, accepts: Callable[[str | None], bool]) -> int:
+        """Those of `nodes` whose value of the label, or None, is accepted. Each value is tried once."""
+        checkpoint()
+        if is_our_label(key):
+            return nodes if accepts(None) else 0
+        slots, labels = self._labels(nodes)
+        values = [each.get(key) for each in labels]
+        accepted = set(filter(accepts, set(values)))
+        return self._mask(compress(slots, map(accepted.__contains__, values)))
+
+    def with_label_key(self, nodes: int, accepts: Callable[[str], bool]) -> int:
+        """Those of `nodes` that have a label whose key is accepted. Each key is tried once."""
+        slots, labels = self._labels(nodes)
+        accepted = {key for key in set[str]().union(*labels) if not is_our_label(key) and accepts(key)}
+        return self._mask(compress(slots, [not each.keys().isdisjoint(accepted) for each in labels]))
+
+    def alike(self, nodes: int, reads: Reads) -> Iterator[tuple[NodeFacts, int]]:
+        """Split `nodes` into classes that agree on all that is read; give one member and the class."""
+        columns = [(key, self._columns[key]) for key in reads.features if key in self._columns]
         while nodes:
-            member = self.nodes[self._names[nodes.bit_length() - 1]]
-            same = nodes
+            checkpoint()
+            facts = self._facts[nodes.bit_length() - 1]
+            same = nodes & self.platforms[facts.platform]
+            same &= ~self.described if facts.features is None else self.described
             for key, column in columns:
-                feature = member.features.get(key) if member.features else None
+                feature = facts.feature(key)
                 same &= column.groups[feature.encoded].nodes if feature else ~column.nodes
-            yield member, same
+            if NODE_LABEL in reads.features and same.bit_count() > 1:
+                yield from self._by_labels(same, reads)
+            else:
+                yield facts, same
             nodes ^= same
 
     def names(self, nodes: int) -> frozenset[str]:
-        return frozenset(compress(self._names, f"{nodes:b}".encode()[::-1].translate(_DIGITS_TO_TRUTH)))
+        return frozenset(compress(self._names, _truths(nodes)))
 
     def named(self, names: Collection[str]) -> int:
         return int("0" + "".join(["1" if name in names else "0" for name in reversed(self._names)]), 2)
+
+    def _by_labels(self, nodes: int, reads: Reads) -> Iterator[tuple[NodeFacts, int]]:
+        classes: dict[Hashable, list[int]] = {}
+        for slot in compress(range(len(self._facts)), _truths(nodes)):
+            checkpoint()
+            classes.setdefault(reads.value(NODE_LABEL, self._facts[slot]), []).append(slot)
+        for slots in classes.values():
+            checkpoint()
+            yield self._facts[slots[0]], 1 << slots[0] if len(slots) == 1 else self._mask(slots)
+
+    def _labels(self, nodes: int) -> tuple[list[int], list[Mapping[str, str]]]:
+        truths = _truths(nodes)
+        labels = [facts.labels or {} for facts in compress(self._facts, truths)]
+        return list(compress(range(len(self._facts)), truths)), labels
+
+    def _mask(self, slots: Iterable[int]) -> int:
+        truths = bytearray(len(self._facts) + 1)
+        for slot in slots:
+            truths[slot] = 1
+        return int(truths[::-1].translate(_TRUTH_TO_DIGITS), 2)
 
     def _allot(self, name: str) -> int:
         if self._free:
             slot = heapq.heappop(self._free)
             self._names[slot] = name
-            return 1 << slot
-        self._names.append(name)
-        return 1 << (len(self._names) - 1)
+        else:
+            slot = len(self._names)
+            self._names.append(name)
+            self._facts.append(_VACANT)
+        self.slots[name] = slot
+        return slot
 
     def _join(self, key: str, feature: Feature, bit: int) -> Feature:
         if (column := self._columns.get(key)) is None:
@@ -129,7 +200,28 @@ class Columns:
         if not column.nodes:
             del self._columns[key]
 
-    def _leave_platform(self, node: Member) -> None:
-        self.platforms[node.platform] ^= node.bit
-        if not self.platforms[node.platform]:
-            del self.platforms[node.platform]
+    def _leave_platform(self, platform: str, bit: int) -> None:
+        self.platforms[platform] ^= bit
+        if not self.platforms[platform]:
+            del self.platforms[platform]
+
+
+def _truths(nodes: int) -> bytes:
+    return f"{nodes:b}".encode()[::-1].translate(_DIGITS_TO_TRUTH)
+
+
+def _stored(facts: NodeFacts) -> dict[str, Feature]:
+    stored = dict(facts.features or {})
+    stored.pop(NODE_LABEL, None)
+    return stored | {GPU_NVIDIA: facts.gpu} if facts.gpu else stored
+
+
+def _sharing(facts: NodeFacts, stored: dict[str, Feature]) -> NodeFacts:
+    gpu, features = stored.pop(GPU_NVIDIA, None), facts.features
+    if features is not None and any(features[key] is not stored[key] for key in stored):
+        features = Features({**features, **stored})
+    return (
+        facts
+        if features is facts.features and gpu is facts.gpu
+        else replace(facts, features=features, gpu=gpu)
+    )

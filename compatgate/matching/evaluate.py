@@ -1,27 +1,67 @@
 """One node against one spec, with reasons."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
+from compatgate.matching.allowance import OutOfTime, allowance
 from compatgate.matching.checks import check_term, has, listing, show
-from compatgate.matching.features import Feature, Features, read_features
+from compatgate.matching.facts import NODE_LABEL, NodeFacts
+from compatgate.matching.features import Features, attribute_feature, read_features
 from compatgate.matching.requirement import ANY_PLATFORM, Requirement
 from compatgate.matching.rules import Scope
 from compatgate.matching.templating import CostlyRuns, Renderer, TemplateFault
-from compatgate.matching.verdict import Cause, Check, Reason, RuleVerdict, SetVerdict, Verdict
+from compatgate.matching.verdict import UNEXPLAINED, Cause, Check, Reason, RuleVerdict, SetVerdict, Verdict
 from compatgate.spec.model import MATCHED, CompatibilitySet, Rule, Spec, Term
 from compatgate.text import plain
 
 
-def evaluate(spec: Spec, features: Mapping[str, Any], tags: Iterable[str] = ()) -> Verdict:
-    """Judge a node by its NodeFeature's `spec.features`. With `tags`, only sets that have one count."""
+def evaluate(
+    spec: Spec,
+    features: Mapping[str, Any],
+    tags: Iterable[str] = (),
+    labels: Mapping[str, str] | None = None,
+) -> Verdict:
+    """Judge a node by its NodeFeature's `spec.features` and, if given, the Node's `labels`.
+
+    With `tags`, only sets that have one count.
+    """
     requirement = Requirement.of({ANY_PLATFORM: spec}, (tags,) if isinstance(tags, str) else tags)
-    return judge(requirement, "", features if isinstance(features, Features) else read_features(features))
+    read = features if isinstance(features, Features) else read_features(features)
+    return judge(
+        requirement, "", read, None if labels is None else attribute_feature(dict(labels)).attributes()
+    )
 
 
-def judge(requirement: Requirement, platform: str, features: Features | None) -> Verdict:
+def judge(
+    requirement: Requirement,
+    platform: str,
+    features: Features | None,
+    labels: Mapping[str, str] | None = None,
+) -> Verdict:
     """`platform` is like `linux/amd64`, or empty if unknown; `features` is None without a NodeFeature."""
-    return Judge(requirement, {}).verdict(platform, features)
+    return Judge(requirement, {}).verdict(NodeFacts.of(platform, features, labels))
+
+
+def refusal(requirement: Requirement, facts: NodeFacts, cpu_seconds: float) -> Verdict:
+    """The verdict on a node that is not admitted, in general words if there is no time for better."""
+    with suppress(OutOfTime), allowance(cpu_seconds):
+        if not (verdict := Judge(requirement, {}).verdict(facts)).compatible:
+            return verdict
+    return _refusal("a rule that is too slow to explain here", "see compatgate check", UNEXPLAINED)
+
+
+def platform_verdict(requirement: Requirement, platform: str) -> Verdict | None:
+    """The verdict on every node of a platform, if no rule has a say in it."""
+    if (key := requirement.key_for(platform)) is None:
+        return (
+            Verdict(True)
+            if requirement.inferred and not platform
+            else _wrong_platform(platform, requirement.specs)
+        )
+    if (spec := requirement.specs[key]) is None:
+        return Verdict(True)
+    return None if spec.chosen(requirement.tags) else _wrong_tags(requirement.tags, spec)
 
 
 class Judge:
@@ -31,28 +71,25 @@ class Judge:
         self._requirement = requirement
         self._runs = runs
         # The requirement keeps its terms alive, so their ids are stable, and far cheaper than their hashes.
-        self._checks: dict[tuple[int, Feature | None], list[Check]] = {}
+        self._checks: dict[Hashable, list[Check]] = {}
 
-    def verdict(self, platform: str, features: Features | None) -> Verdict:
-        specs, tags = self._requirement.specs, self._requirement.tags
-        key = ANY_PLATFORM if ANY_PLATFORM in specs else platform
-        if key not in specs:
-            return _wrong_platform(platform, specs)
-        if (spec := specs[key]) is None:
-            return Verdict(True)
-        if not (chosen := spec.chosen(tags)):
-            return _wrong_tags(tags, spec)
-        if features is None:
+    def verdict(self, facts: NodeFacts) -> Verdict:
+        requirement = self._requirement
+        if verdict := platform_verdict(requirement, facts.platform):
+            return verdict
+        key = requirement.key_for(facts.platform) or facts.platform
+        if facts.features is None and not requirement.judges_undescribed(key):
             return _refusal("a NodeFeature", "none", has("no NodeFeature"))
-        renderer = Renderer(self._runs)
-        sets = tuple(self._set(each, features, Scope(features, renderer)) for each in chosen)
+        renderer, spec = Renderer(self._runs), requirement.specs[key]
+        chosen = spec.chosen(requirement.tags) if spec else ()
+        sets = tuple(self._set(each, facts, Scope(facts, renderer, requirement.inferred)) for each in chosen)
         if weights := [each.weight for each in sets if each.matched]:
             return Verdict(True, max(weights), sets)
         # Among sets that are equally near, the lightest is the fallback: the least that the image needs.
         nearest_first = sorted(sets, key=lambda each: (len(each.reasons), each.weight))
         return Verdict(False, 0, sets, tuple(reason for each in nearest_first for reason in each.reasons))
 
-    def _set(self, candidate: CompatibilitySet, features: Features, scope: Scope) -> SetVerdict:
+    def _set(self, candidate: CompatibilitySet, facts: NodeFacts, scope: Scope) -> SetVerdict:
         rules: list[RuleVerdict] = []
         reasons: list[Reason] = []
         unset: dict[str, Reason] = {}
@@ -60,7 +97,7 @@ class Judge:
             name = plain(rule.name, 120)
             label = name or f"#{position}"
             groups = [
-                [check for term in terms for check in self._term(term, branch, features, scope)]
+                [check for term in terms for check in self._term(term, branch, facts, scope)]
                 for branch, terms in [(None, rule.terms), *enumerate(rule.branches)]
             ]
             try:
@@ -77,10 +114,14 @@ class Judge:
             rules.append(RuleVerdict(name, matched, rule.helper, checks, tuple(why)))
         return SetVerdict(candidate.tag, candidate.weight, not reasons, tuple(rules), tuple(reasons))
 
-    def _term(self, term: Term, branch: int | None, features: Features, scope: Scope) -> list[Check]:
-        key = id(term), features.get(term.feature)
-        if term.feature == MATCHED or key not in self._checks:
-            self._checks[key] = list(check_term(term, scope.elements(term.feature), branch))
+    def _term(self, term: Term, branch: int | None, facts: NodeFacts, scope: Scope) -> list[Check]:
+        described = facts.features is not None
+        key = id(term), facts.feature(term.feature), described
+        if term.feature in (MATCHED, NODE_LABEL) or key not in self._checks:
+            elements = scope.elements(term.feature)
+            self._checks[key] = list(
+                check_term(term, elements, branch, described, self._requirement.inferred)
+            )
         return self._checks[key]
 
 

@@ -1,6 +1,5 @@
 """A node's features, immutable and cheap to compare, so that equal ones can be shared."""
 
-import re
 import sys
 import threading
 import weakref
@@ -10,9 +9,11 @@ from typing import Any, Final
 
 import orjson
 
+from compatgate.matching.derived import kernel_parts, x86_64_levels
+
+LOCAL_LABEL: Final = "local.label"
 _KINDS: Final = ("flags", "attributes", "instances")
-_KERNEL_PARTS: Final = ("major", "minor", "revision")
-_KERNEL: Final = re.compile(r"([0-9]+)(?:\.([0-9]+))?(?:\.([0-9]+))?")
+_COMPLETED: Final = ("cpu.cpuid", "kernel.version")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +44,19 @@ class Feature:
                 tuple([instance["attributes"] for instance in instances or ()]),
             )
         return self._elements
+
+    def attributes(self) -> Mapping[str, str]:
+        """Without keeping it decoded, for one look at a feature that no other node shares."""
+        return orjson.loads(self.encoded)[1] or {}
+
+    def merged(self, later: "Feature") -> "Feature":
+        """As NFD merges: later attributes win, flags unite, instances append."""
+        (flags, attributes, instances), other = orjson.loads(self.encoded), orjson.loads(later.encoded)
+        return _encode(
+            other[0] if flags is None else flags | (other[0] or {}),
+            other[1] if attributes is None else attributes | (other[1] or {}),
+            (instances or []) + (other[2] or []),
+        )
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Feature) and self.encoded == other.encoded
@@ -99,7 +113,7 @@ class FeatureStore:
     def _shared(self, name: str, parts: list[Any]) -> Feature:
         # The API server sorts keys, so a feature that is held is nearly always found by its raw JSON,
         # without a Python-level pass over its thousands of elements.
-        if name != "kernel.version":
+        if name not in _COMPLETED:
             try:
                 if (held := self._held.get(orjson.dumps(parts))) is not None:
                     return held
@@ -115,12 +129,15 @@ def read_features(raw: object) -> Features:
     return Features({name: _feature(name, *parts) for name, parts in _by_name(raw).items()})
 
 
+def attribute_feature(values: object) -> Feature:
+    return _encode(None, _attributes(values), None)
+
+
 def merge_features(parts: Iterable[Features]) -> Features:
-    """As NFD merges a node's NodeFeatures: later attributes win, flags unite, instances append."""
     merged: dict[str, Feature] = {}
     for part in parts:
         for name, feature in part.items():
-            merged[name] = _merge(merged[name], feature) if name in merged else feature
+            merged[name] = merged[name].merged(feature) if name in merged else feature
     return Features(merged)
 
 
@@ -151,7 +168,9 @@ def _feature(name: str, flags: object, attributes: object, instances: object) ->
     names: dict[str, object] | None = {_text(flag): {} for flag in flags} if isinstance(flags, dict) else None
     values = _attributes(attributes) if isinstance(attributes, dict) else None
     if name == "kernel.version" and values:
-        values = _kernel_parts(values.get("full", "")) | values
+        values = kernel_parts(values.get("full", "")) | values
+    if name == "cpu.cpuid" and names:
+        names |= {level: {} for level in x86_64_levels(names.keys())}
     listed = [
         {"attributes": _attributes(instance.get("attributes"))}
         for instance in (instances if isinstance(instances, list | tuple) else ())
@@ -178,18 +197,3 @@ def _text(value: object) -> str:
     if isinstance(value, bool):
         return "true" if value else "false"
     return "" if value is None else str(value).encode(errors="replace").decode()
-
-
-def _kernel_parts(release: str) -> dict[str, str]:
-    """NFD leaves these out when it cannot parse the release, as on Debian 13, Azure Linux and WSL."""
-    found = _KERNEL.match(release)
-    return dict(zip(_KERNEL_PARTS, found.groups("0"), strict=True)) if found else {}
-
-
-def _merge(first: Feature, second: Feature) -> Feature:
-    (flags, attributes, instances), later = orjson.loads(first.encoded), orjson.loads(second.encoded)
-    return _encode(
-        later[0] if flags is None else flags | (later[0] or {}),
-        later[1] if attributes is None else attributes | (later[1] or {}),
-        (instances or []) + (later[2] or []),
-    )

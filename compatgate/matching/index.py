@@ -1,16 +1,27 @@
 """Which nodes meet which requirements, kept current as nodes change."""
 
-from collections.abc import Callable, Mapping, Set
+import math
+import time
+from collections import Counter
+from collections.abc import Mapping, Set
+from contextlib import suppress
 from dataclasses import dataclass, field
 from types import MappingProxyType
+from typing import Final
 
+from compatgate.matching.allowance import OutOfTime, allowance
+from compatgate.matching.backlog import Backlog, first_causes
 from compatgate.matching.columns import Columns
-from compatgate.matching.evaluate import Judge
+from compatgate.matching.evaluate import platform_verdict
+from compatgate.matching.facts import NodeFacts
 from compatgate.matching.features import Features
 from compatgate.matching.requirement import Requirement
-from compatgate.matching.selection import features_needed, score_fleet, score_node
+from compatgate.matching.selection import score_fleet, score_node
 from compatgate.matching.templating import CostlyRuns
-from compatgate.matching.verdict import Cause, count_causes
+from compatgate.matching.verdict import UNEXPLAINED, Cause, count_causes
+
+# One requirement may take this share of the patience when a node changes, as all of them must take a turn.
+_SHARE_OF_A_CHANGE: Final = 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,78 +34,114 @@ class Match:
 @dataclass(slots=True)
 class _Entry:
     requirement: Requirement
-    reads: frozenset[str]
-    scores: dict[int, int]
-    runs: CostlyRuns
+    scores: dict[int, int] = field(default_factory=dict)
+    runs: CostlyRuns = field(default_factory=dict)
     snapshot: Match | None = None
     causes: dict[Cause, int] = field(default_factory=dict)
     explained: int = 0
     """The nodes whose bits in `causes` are current. Wording is costly, so it waits until it is asked for."""
+    to_score: int = 0
+    """The nodes whose scores are out of date, for want of time."""
+    to_explain: int = 0
+    touched: int = 0
+    """The nodes that changed since the backlog was last taken."""
+    given_up: bool = False
+    """Scoring ran out of time for good, so a node that changes has no score from then on."""
+    wordless: bool = False
 
     def score(self, bit: int) -> int | None:
         return next((score for score, nodes in self.scores.items() if nodes & bit), None)
 
-    def rescore(self, bit: int, score: int | None) -> bool:
+    def touch(self, bit: int) -> None:
+        self.touched |= bit
         self.explained &= ~bit
-        if (before := self.score(bit)) == score:
-            return False
-        if before is not None:
-            self.scores[before] ^= bit
-            if not self.scores[before]:
-                del self.scores[before]
-        if score is not None:
-            self.scores[score] = self.scores.get(score, 0) | bit
-        self.snapshot = None
-        return True
+        self.to_explain &= ~bit
+
+    def rescore(self, nodes: int, scores: Mapping[int, int]) -> int:
+        """Returns those of `nodes` whose score changed."""
+        self.to_score &= ~nodes
+        changed = 0
+        for score in self.scores.keys() | scores.keys():
+            before = self.scores.pop(score, 0)
+            if after := before & ~nodes | scores.get(score, 0) & nodes:
+                self.scores[score] = after
+            changed |= before ^ after
+        if changed:
+            self.snapshot = None
+        return changed
+
+    def explain(self, cause: Cause, nodes: int) -> None:
+        self.causes[cause] = self.causes.get(cause, 0) | nodes
+        self.explained |= nodes
+        self.to_explain &= ~nodes
+
+    def drop_old_causes(self) -> None:
+        self.causes = {cause: kept for cause, held in self.causes.items() if (kept := held & self.explained)}
 
 
 class NodeIndex:
     """Gives the answers that `judge` would, node by node. Not thread-safe.
 
-    A requirement is cached from the first `match`, `score` or `causes` for it until `forget`.
+    A requirement is cached from the first question about it until `forget`.
+
+    No call spends much more than `patience` seconds of CPU. What it has no time for goes to the requirement's
+    backlog. Until that is adopted, a node keeps its last score, and a new one has none.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, patience: float = math.inf) -> None:
+        self._patience = patience
         self._fleet = Columns()
         self._entries: dict[str, _Entry] = {}
+        self.behind: set[str] = set()
+        """The keys of the requirements that have a backlog."""
 
     def __len__(self) -> int:
-        return len(self._fleet.nodes)
+        return len(self._fleet.slots)
 
     def __contains__(self, name: object) -> bool:
-        return name in self._fleet.nodes
+        return name in self._fleet.slots
+
+    def facts(self, name: str) -> NodeFacts:
+        return self._fleet.facts(name) or NodeFacts.of("", None)
 
     def features(self, name: str) -> Features | None:
-        node = self._fleet.nodes.get(name)
-        return node.features if node else None
+        facts = self._fleet.facts(name)
+        return facts.features if facts else None
 
     def platform(self, name: str) -> str:
-        node = self._fleet.nodes.get(name)
-        return node.platform if node else ""
+        return self.facts(name).platform
 
-    def put(self, name: str, platform: str, features: Features | None) -> set[str]:
+    def put(
+        self, name: str, platform: str, features: Features | None, labels: Mapping[str, str] | None = None
+    ) -> set[str]:
         """Add or change a node. Returns the keys of cached requirements for which its score changed."""
-        old = self._fleet.nodes.get(name)
-        changed = self._fleet.put(name, platform, features)
-        node = self._fleet.nodes[name]
-        affects_all = not old or old.platform != platform or (old.features is None) != (features is None)
-        return {
-            key
-            for key, entry in self._entries.items()
-            if (affects_all or not changed.isdisjoint(entry.reads))
-            and entry.rescore(node.bit, score_node(entry.requirement, platform, node.features, entry.runs))
-        }
+        old = self._fleet.facts(name)
+        changed = self._fleet.put(name, NodeFacts.of(platform, features, labels))
+        facts, bit = self.facts(name), self._fleet.bit(name)
+        if old and (old.platform != platform or (old.features is None) != (features is None)):
+            old = None
+        deadline, rescored = time.thread_time() + self._patience, set()
+        for key, entry in self._entries.items():
+            reads = entry.requirement.reads
+            if old and all(reads.value(f, old) == reads.value(f, facts) for f in changed & reads.features):
+                continue
+            entry.touch(bit)
+            if self._rescore(entry, facts, bit, deadline):
+                rescored.add(key)
+        return rescored
 
     def remove(self, name: str) -> set[str]:
         """Returns the keys of the cached requirements that the node met."""
-        if (node := self._fleet.nodes.get(name)) is None:
+        if not (bit := self._fleet.bit(name)):
             return set()
         self._fleet.remove(name)
-        return {key for key, entry in self._entries.items() if entry.rescore(node.bit, None)}
+        for entry in self._entries.values():
+            entry.touch(bit)
+        return {key for key, entry in self._entries.items() if entry.rescore(bit, {})}
 
-    def prepare(self, requirement: Requirement, checkpoint: Callable[[], None]) -> None:
-        """Cache the requirement, unless `checkpoint`, which is called between steps, raises."""
-        self._entry(requirement, checkpoint)
+    def current(self, requirement: Requirement, name: str | None = None) -> bool:
+        """Whether the score of that node, or of every node, is up to date."""
+        return not self._entry(requirement).to_score & (-1 if name is None else self._fleet.bit(name))
 
     def match(self, requirement: Requirement) -> Match:
         entry = self._entry(requirement)
@@ -107,8 +154,7 @@ class NodeIndex:
 
     def score(self, requirement: Requirement, name: str) -> int | None:
         """None if the node is not compatible, or not known."""
-        entry, node = self._entry(requirement), self._fleet.nodes.get(name)
-        return entry.score(node.bit) if node else None
+        return self._entry(requirement).score(self._fleet.bit(name))
 
     def causes(self, requirement: Requirement, among: Set[str] | None = None) -> list[str]:
         """Why nodes are not compatible, largest count first. A node counts once, for its first reason."""
@@ -116,28 +162,89 @@ class NodeIndex:
         failing = fleet.everyone if among is None else fleet.everyone & fleet.named(among)
         for nodes in entry.scores.values():
             failing &= ~nodes
-        if unexplained := failing & ~entry.explained:
+        counts: Counter[Cause] = Counter()
+        # These quote the asker's own tags, which pods that share the entry need not have in common.
+        for platform, nodes in fleet.platforms.items():
+            if (verdict := platform_verdict(requirement, platform)) and verdict.reasons:
+                counts[verdict.reasons[0].cause] += (nodes & failing).bit_count()
+                failing &= ~nodes
+        if unexplained := failing & ~entry.explained & ~entry.to_score:
             self._explain(entry, unexplained)
-        return count_causes({cause: (nodes & failing).bit_count() for cause, nodes in entry.causes.items()})
+        counts[UNEXPLAINED] = (failing & ~entry.explained).bit_count()
+        for cause, nodes in entry.causes.items():
+            counts[cause] += (nodes & failing & entry.explained).bit_count()
+        return count_causes(counts)
+
+    def backlog(self, key: str) -> Backlog:
+        """Only the latest one of a requirement may be adopted."""
+        entry = self._entries[key]
+        entry.touched = 0
+        fleet = self._fleet.snapshot(entry.requirement.reads.features)
+        return Backlog(entry.requirement, fleet, entry.to_score, entry.to_explain)
+
+    def adopt(self, backlog: Backlog, give_up: bool = False) -> frozenset[str]:
+        """Returns the nodes that it scored. With `give_up`, what it left undone is never tried again."""
+        if (
+            entry := self._entries.get(backlog.requirement.key)
+        ) is None or entry.requirement is not backlog.requirement:
+            return frozenset()
+        scored = 0
+        if backlog.scores is not None:
+            scored = backlog.to_score & ~entry.touched
+            entry.rescore(scored, backlog.scores)
+        elif give_up:
+            scored = entry.rescore(unscored := entry.to_score, {})
+            entry.to_score, entry.given_up = unscored, True
+        entry.drop_old_causes()
+        for cause, nodes in backlog.causes:
+            entry.explain(cause, nodes & ~entry.touched)
+        entry.wordless |= give_up
+        if entry.wordless:
+            entry.to_explain = 0
+        if entry.given_up or not (entry.to_score or entry.to_explain):
+            self.behind.discard(entry.requirement.key)
+        return self._fleet.names(scored)
+
+    def given_up(self, requirement: Requirement) -> bool:
+        return self._entry(requirement).given_up
 
     def forget(self, key: str) -> None:
         self._entries.pop(key, None)
+        self.behind.discard(key)
 
-    def _entry(self, requirement: Requirement, checkpoint: Callable[[], None] = lambda: None) -> _Entry:
+    def _entry(self, requirement: Requirement) -> _Entry:
         if (entry := self._entries.get(requirement.key)) is None:
-            reads = features_needed(requirement)
-            runs: CostlyRuns = {}
-            entry = _Entry(requirement, reads, score_fleet(requirement, self._fleet, runs, checkpoint), runs)
+            entry = _Entry(requirement)
+            try:
+                with allowance(self._patience):
+                    entry.scores = score_fleet(requirement, self._fleet, self._fleet.everyone, entry.runs)
+            except OutOfTime:
+                entry.to_score = self._fleet.everyone
+                self.behind.add(requirement.key)
             self._entries[requirement.key] = entry
         return entry
 
+    def _rescore(self, entry: _Entry, facts: NodeFacts, bit: int, deadline: float) -> bool:
+        if entry.given_up:
+            changed = entry.rescore(bit, {})
+            entry.to_score |= bit
+            return bool(changed)
+        if not entry.to_score and time.thread_time() < deadline:
+            with suppress(OutOfTime), allowance(self._patience * _SHARE_OF_A_CHANGE):
+                score = score_node(entry.requirement, facts, entry.runs)
+                return bool(entry.rescore(bit, {} if score is None else {score: bit}))
+        entry.to_score |= bit
+        self.behind.add(entry.requirement.key)
+        return False
+
     def _explain(self, entry: _Entry, nodes: int) -> None:
-        fleet, judge = self._fleet, Judge(entry.requirement, entry.runs)
-        causes = {cause: kept for cause, held in entry.causes.items() if (kept := held & entry.explained)}
-        for on_platform in fleet.platforms.values():
-            for part in (fleet.described, ~fleet.described):
-                for member, alike in fleet.alike(nodes & on_platform & part, entry.reads):
-                    cause = judge.verdict(member.platform, member.features).reasons[0].cause
-                    causes[cause] = causes.get(cause, 0) | alike
-        entry.causes = causes
-        entry.explained |= nodes
+        if entry.wordless:
+            return
+        if not entry.to_explain:
+            entry.drop_old_causes()
+            with suppress(OutOfTime), allowance(self._patience):
+                for cause, alike in first_causes(entry.requirement, self._fleet, nodes, entry.runs):
+                    entry.explain(cause, alike)
+        if left := nodes & ~entry.explained:
+            entry.to_explain |= left
+            self.behind.add(entry.requirement.key)

@@ -1,52 +1,50 @@
 """A requirement over many nodes at once, as operations on sets of nodes."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
+from compatgate.matching.allowance import checkpoint
 from compatgate.matching.columns import Columns
-from compatgate.matching.features import Features
-from compatgate.matching.requirement import ANY_PLATFORM, Requirement
-from compatgate.matching.rules import set_holds
+from compatgate.matching.facts import NODE_LABEL, NodeFacts
+from compatgate.matching.reads import Reads
+from compatgate.matching.requirement import Requirement
+from compatgate.matching.rules import Scope, set_holds, term_passes
 from compatgate.matching.templating import CostlyRuns, Renderer
-from compatgate.matching.terms import term_holds
-from compatgate.spec.model import MATCHED, CompatibilitySet, Term
+from compatgate.matching.terms import holds
+from compatgate.spec.model import MATCHED, CompatibilitySet, Expression, Term
 
 
-def features_read(sets: Iterable[CompatibilitySet]) -> frozenset[str]:
-    return frozenset(term.feature for each in sets for rule in each.rules for term in rule.all_terms())
-
-
-def features_needed(requirement: Requirement) -> frozenset[str]:
-    """Those read by the sets that count under its tags, on any platform."""
-    specs = filter(None, requirement.specs.values())
-    return features_read(each for spec in specs for each in spec.chosen(requirement.tags))
-
-
-def score_node(
-    requirement: Requirement, platform: str, features: Features | None, runs: CostlyRuns
-) -> int | None:
+def score_node(requirement: Requirement, facts: NodeFacts, runs: CostlyRuns) -> int | None:
     """`judge` without the words: the node's weight, or None if it is not compatible."""
-    key = ANY_PLATFORM if ANY_PLATFORM in requirement.specs else platform
-    if key not in requirement.specs:
-        return None
+    if (key := requirement.key_for(facts.platform)) is None:
+        return 0 if requirement.inferred and not facts.platform else None
     if (spec := requirement.specs[key]) is None:
         return 0
-    if features is None:
+    if facts.features is None and not requirement.judges_undescribed(key):
         return None
     renderer = Renderer(runs)
     sets = spec.chosen(requirement.tags)
-    return max((each.weight for each in sets if set_holds(each, features, renderer)), default=None)
+    met = (each for each in sets if set_holds(each, Scope(facts, renderer, requirement.inferred)))
+    return max((each.weight for each in met), default=None)
 
 
-def score_fleet(
-    requirement: Requirement, fleet: Columns, runs: CostlyRuns, checkpoint: Callable[[], None]
-) -> dict[int, int]:
-    """The compatible nodes, by score. `checkpoint` is called between steps, and may raise to give up."""
-    selector, by_weight = _Selector(fleet, runs, checkpoint), dict[int, int]()
-    for platform, spec in requirement.specs.items():
-        nodes = fleet.everyone if platform == ANY_PLATFORM else fleet.platforms.get(platform, 0)
-        met = selector.sets(spec.chosen(requirement.tags), nodes & fleet.described) if spec else [(0, nodes)]
-        for weight, meeting in met:
+def score_fleet(requirement: Requirement, fleet: Columns, among: int, runs: CostlyRuns) -> dict[int, int]:
+    """The compatible nodes, by score."""
+    governed: dict[str, int] = {}
+    by_weight = {0: 0}
+    for platform, nodes in fleet.platforms.items():
+        if (key := requirement.key_for(platform)) is not None:
+            governed[key] = governed.get(key, 0) | nodes & among
+        elif requirement.inferred and not platform:
+            by_weight[0] |= nodes & among
+    selector = _Selector(fleet, runs, requirement.inferred)
+    for key, nodes in governed.items():
+        if (spec := requirement.specs[key]) is None:
+            by_weight[0] |= nodes
+            continue
+        judged = nodes if requirement.judges_undescribed(key) else nodes & fleet.described
+        for weight, meeting in selector.sets(spec.chosen(requirement.tags), judged):
             by_weight[weight] = by_weight.get(weight, 0) | meeting
     scores, scored = {}, 0
     for weight in sorted(by_weight, reverse=True):
@@ -65,10 +63,10 @@ class _Known:
 
 
 class _Selector:
-    def __init__(self, fleet: Columns, runs: CostlyRuns, checkpoint: Callable[[], None]) -> None:
-        self._checkpoint = checkpoint
+    def __init__(self, fleet: Columns, runs: CostlyRuns, inferred: bool) -> None:
         self._runs = runs
         self._fleet = fleet
+        self._inferred = inferred
         self._known: dict[Term, _Known] = {}
 
     def sets(self, sets: Sequence[CompatibilitySet], nodes: int) -> Iterator[tuple[int, int]]:
@@ -86,11 +84,10 @@ class _Selector:
             yield from self._in_order(templated, nodes)
 
     def _in_order(self, sets: Sequence[CompatibilitySet], nodes: int) -> Iterator[tuple[int, int]]:
-        for member, alike in self._fleet.alike(nodes, features_read(sets)):
-            self._checkpoint()
+        for facts, alike in self._fleet.alike(nodes, Reads.of(sets)):
             renderer = Renderer(self._runs)
             for each in sets:
-                if member.features is not None and set_holds(each, member.features, renderer):
+                if set_holds(each, Scope(facts, renderer, self._inferred)):
                     yield each.weight, alike
 
     def _set(self, candidate: CompatibilitySet, nodes: int) -> int:
@@ -105,14 +102,37 @@ class _Selector:
 
     def _all(self, terms: Iterable[Term], nodes: int) -> int:
         for term in terms:
+            checkpoint()
             known = self._known.setdefault(term, _Known())
             if unknown := nodes & ~known.asked:
-                for group in self._fleet.groups(term.feature):
-                    if group.nodes & unknown:
-                        self._checkpoint()
-                        known.asked |= group.nodes
-                        if term_holds(term, group.feature.decode()):
-                            known.holds |= group.nodes
+                if term.feature == NODE_LABEL:
+                    known.holds |= self._on_labels(term, unknown)
+                else:
+                    self._on_groups(term, unknown, known)
                 known.asked |= unknown
             nodes &= known.holds
         return nodes
+
+    def _on_groups(self, term: Term, nodes: int, known: _Known) -> None:
+        for group in self._fleet.groups(term.feature):
+            if group.nodes & nodes:
+                known.asked |= group.nodes
+                if term_passes(term, group.feature.decode(), self._inferred):
+                    known.holds |= group.nodes
+        if self._inferred:
+            known.holds |= nodes & ~self._fleet.publishing(term.feature)
+
+    def _on_labels(self, term: Term, nodes: int) -> int:
+        """Key by key, so that the labels which the term does not name are never touched."""
+        fleet = self._fleet
+        unknown = nodes & ~fleet.labelled if self._inferred else 0
+        nodes &= fleet.labelled
+        for key, expression in term.expressions or ():
+            nodes = fleet.with_label(nodes, key, partial(_label_holds, expression))
+        if (name := term.name) is not None:
+            nodes = fleet.with_label_key(nodes, lambda key: holds(name, True, key))
+        return nodes | unknown
+
+
+def _label_holds(expression: Expression, value: str | None) -> bool:
+    return holds(expression, value is not None, value)

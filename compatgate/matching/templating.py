@@ -7,6 +7,7 @@ from typing import Final
 
 import orjson
 
+from compatgate.matching.allowance import checkpoint
 from compatgate.matching.features import Elements
 from compatgate.matching.terms import matched_elements
 from compatgate.spec.errors import quoted
@@ -19,12 +20,22 @@ _SPACE: Final = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".j
 )
 _COSTLY_STEPS: Final = 5_000
 _REMEMBERED_RUNS: Final = 16
+_STEPS_BETWEEN_CHECKPOINTS: Final = 1_000
 
 _Data = dict[str, dict[str, list[Mapping[str, str]]]]
 
 
 class TemplateFault(Exception):
     """A rule matched, but its `varsTemplate` failed on this node."""
+
+
+class _Interruptible(Budget):
+    __slots__ = ()
+
+    def spend(self, steps: int) -> None:
+        if steps >= self.steps % _STEPS_BETWEEN_CHECKPOINTS:
+            checkpoint()
+        Budget.spend(self, steps)
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +53,7 @@ class Renderer:
     """Runs all the templates of one node's evaluation, on one budget."""
 
     def __init__(self, runs: CostlyRuns | None = None) -> None:
-        self._budget = Budget()
+        self._budget: Budget = _Interruptible()
         self._runs = {} if runs is None else runs
 
     def vars(self, template: Template, terms: Iterable[tuple[Term, Elements]]) -> dict[str, str]:

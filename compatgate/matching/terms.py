@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import assert_never
 
+from compatgate.matching.allowance import checkpoint
 from compatgate.matching.features import Elements
 from compatgate.spec import numbers
 from compatgate.spec.model import Expression, Number, Op, Term
@@ -11,6 +12,7 @@ Expressions = tuple[tuple[str, Expression], ...]
 
 
 def term_holds(term: Term, elements: Elements | None) -> bool:
+    checkpoint()
     if elements is None:
         return False
     if term.expressions is not None and not expressions_hold(term.expressions, elements):
@@ -36,6 +38,7 @@ def element_holds(name: str, expression: Expression, elements: Elements) -> bool
 
 
 def instance_holds(expressions: Expressions, instance: Mapping[str, str]) -> bool:
+    checkpoint()
     return all(holds(expression, name in instance, instance.get(name)) for name, expression in expressions)
 
 
@@ -66,6 +69,7 @@ def holds(expression: Expression, present: bool, value: str | None) -> bool:
         case Op.IS_FALSE:
             return value == "false"
         case Op.IN_REGEXP:
+            checkpoint()
             return value is not None and expression.patterns is not None and expression.patterns.search(value)
     if value is None or (have := number(expression, value)) is None:
         return False

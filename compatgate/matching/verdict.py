@@ -21,6 +21,12 @@ class Cause:
         return f"{count} {self.one if count == 1 else self.many}"
 
 
+UNEXPLAINED: Final = Cause(
+    "fails a rule that is too slow to explain here (compatgate check can)",
+    "fail a rule that is too slow to explain here (compatgate check can)",
+)
+
+
 @dataclass(frozen=True, slots=True)
 class Check:
     """One thing that a rule asks of a node."""

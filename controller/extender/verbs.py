@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from compatgate.decision.cluster import ClusterView
 from compatgate.decision.needs import recorded_needs
 from compatgate.decision.standing import CannotTell, Fails, Fits, standing
+from compatgate.matching.allowance import allowance
 from compatgate.matching.requirement import Requirement
 from compatgate.objects import Json
 from compatgate.placement.forms import Form
 from compatgate.placement.receipt import receipt_of
 
 _TOP_SCORE = 10
+_WORDING_CPU_SECONDS = 1.0
 
 
 class BadRequest(Exception):
@@ -64,20 +66,32 @@ class Extender:
         with self.view() as cluster:
             if awaited := cluster.awaited(needs):
                 raise Unanswerable(f"waiting for {awaited}")
-            judged: dict[str, int | str] = cluster.fleet.remember(("extender", needs), dict)
+            if any(
+                cluster.fleet.affords(each) and not cluster.fleet.current(each) for each in needs.requirements
+            ):
+                raise Unanswerable("waiting for this pod's requirements to be checked against the nodes")
+            judged: dict[str, int | str | Fails] = cluster.fleet.remember(("extender", needs), dict)
             for name in set(names).difference(judged):
                 match standing(needs, name, cluster):
                     case Fits(score):
                         judged[name] = score
                     case (Fails() as failure) | CannotTell(apparent=Fails() as failure):
-                        # The scheduler counts equal messages, as in "3 node(s) ...", so none names its node.
-                        cause = failure.verdict().reasons[0].cause.many
-                        judged[name] = f"node(s) not compatible with {failure.image}: they {cause}"
+                        judged[name] = failure
                     case _:
                         judged[name] = (
                             0 if name in cluster.fleet.nodes else "node(s) not yet known to compatgate"
                         )
-            return {name: judged[name] for name in names}
+        with allowance(_WORDING_CPU_SECONDS):
+            worded = {name: _worded(judged[name]) for name in names}
+        judged |= worded
+        return worded
+
+
+def _worded(judged: int | str | Fails) -> int | str:
+    """The scheduler counts equal messages, as in "3 node(s) ...", so none names its node."""
+    if not isinstance(judged, Fails):
+        return judged
+    return f"node(s) not compatible with {judged.image}: they {judged.verdict().reasons[0].cause.many}"
 
 
 def _read(arguments: Json) -> tuple[Json, list[str], list[Json] | None]:

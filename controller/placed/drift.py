@@ -79,7 +79,7 @@ class DriftReconciler(Reconciler[Key]):
             self._consider(key, new)
 
     def _node_changed(self, _fleet: FleetView, change: NodeChange) -> None:
-        if change.requirements or change.features != change.old_features:
+        if change.requirements or change.redescribed:
             for key in self._by_node.followers(change.name):
                 self.loop.queue.add(key)
 

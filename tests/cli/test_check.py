@@ -38,6 +38,20 @@ def test_like_nodes_are_grouped_with_the_best_first(check):
     )
 
 
+def test_nodes_in_the_file_lend_their_labels_with_or_without_a_nodefeature(write):
+    def gpu(name, cuda):
+        versions = {"cuda.runtime-version.full": cuda, "gpu.compute.major": "8", "gpu.compute.minor": "6"}
+        return node(name, {f"nvidia.com/{key}": value for key, value in versions.items()})
+
+    for more in ([], [node_feature("new", features())]):
+        file = write("nodes.json", [gpu("new", "12.10"), gpu("old", "12.2"), *more])
+        lines = cli("check", "--spec", EXAMPLES / "cuda.yaml", "--features", file).lines
+        assert lines[-2:] == [
+            "yes 1 new meets every rule",
+            'no 1 old has gpu.nvidia cuda 12.2, need Ge 12.4 (rule "CUDA")',
+        ]
+
+
 def test_the_answer_is_no_when_no_node_fits_the_chosen_tags(check):
     result = check(TWO_SETS, {"mid": features("AVX2")}, "--tags", "fast", "-o", "json")
     assert result.code == 1

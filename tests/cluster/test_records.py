@@ -25,6 +25,27 @@ def test_a_requirement_comes_back_whole_with_its_platforms_and_tags():
     assert read.requirement.specs == written.specs
 
 
+def test_an_inferred_requirement_comes_back_inferred():
+    written = Requirement.of({"*/amd64": parse_spec(needs("AVX2")), "*": None}, inferred=True)
+    read = read_requirement_record(RequirementRecord(written).body()).requirement
+    assert (read.key, read.inferred) == (written.key, True)
+
+
+@pytest.mark.parametrize(
+    ("tags", "key"),
+    [
+        (["fast", "unused"], "4e676db33df50f36683ce0c0d8464bf7"),
+        (["unused"], "df24ef4cc8236cb326b351be1d266061"),
+    ],
+)
+def test_a_record_that_is_keyed_by_unused_tags_opens_under_its_key_and_is_written_back_the_same(tags, key):
+    specs = {"*": parse_spec(spec(compatibility("AVX2", tag="fast")))}
+    body = RequirementRecord(Requirement(key, specs, tuple(tags))).body()
+    assert Requirement.of(specs, tags).key != key
+    assert read_requirement_record(body).requirement.key == key
+    assert read_requirement_record(body).body() == body
+
+
 def test_a_record_whose_content_was_swapped_is_refused():
     body = RequirementRecord(requirement(needs("AVX2"))).body()
     body["metadata"] = RequirementRecord(requirement(needs("AMX"))).body()["metadata"]

@@ -9,8 +9,10 @@ from compatgate.fleet.samples import PoolKey
 from compatgate.kube.resources import CONFIG_MAPS, NODE_FEATURE_GROUPS
 from compatgate.names import DEFAULT_NAMESPACE
 from sandbox.control_plane import NFD_NAMESPACE
-from sandbox.objects import features, label_in, needs, required
+from sandbox.objects import features, label_in, needs, required, spec
 from sandbox.waiting import wait_for
+from tests.fleet.build import gfd
+from tests.spec.specs import cpu, rule, term
 
 POOL = "karpenter.sh/nodepool"
 pools = pytest.mark.profile(placement="Pools", poolLabel=POOL)
@@ -58,6 +60,28 @@ def test_a_pod_is_released_toward_an_empty_pool_even_after_a_restart(sandbox, fl
     namespace.wait_event("app", "FailedScheduling")
     fleet.add("gpu-2", features(flag), {POOL: flag})
     assert namespace.wait_bound("app") == "gpu-2"
+
+
+@pools
+def test_a_gpu_pool_fits_while_its_nodes_have_yet_to_get_the_driver_or_have_given_it_up(
+    sandbox, fleet, namespace, push, flag
+):
+    image = push(spec({"rules": [rule(cpu(flag), term("gpu.nvidia", "cuda"))]}))
+
+    def goes_to_the_pool(name):
+        namespace.run(name, image)
+        return namespace.wait_released(name)["spec"]["affinity"] == required(label_in(POOL, flag))
+
+    fleet.add("last", features(flag), {POOL: flag, **gfd()})
+    wait_for(lambda: record(sandbox, flag), "the pool to be recorded")
+    fleet.patch("last", {"spec": {"unschedulable": True}})
+    fleet.patch("last", {"metadata": {"labels": gfd(None)}})
+    assert goes_to_the_pool("while-draining")
+    fleet.remove("last")
+    sandbox.product.controller.restart().wait_ready()
+    assert goes_to_the_pool("from-zero")
+    fleet.add("new", features(flag), {POOL: flag})
+    assert goes_to_the_pool("while-booting")
 
 
 @pools

@@ -20,6 +20,15 @@ def requirement(spec, tags=()):
     return Requirement.of({ANY_PLATFORM: parse_spec(spec)}, tags)
 
 
+def asking(*terms):
+    return requirement(objects.spec({"rules": [{"name": "r", "matchFeatures": list(terms)}]}))
+
+
+def gfd(cuda="12.8", stamp="1"):
+    """GPU Feature Discovery's labels. With `cuda` None, their removal."""
+    return {"nvidia.com/cuda.runtime-version.full": cuda, "nvidia.com/gfd.timestamp": cuda and stamp}
+
+
 def stored(pod, uid="uid-1"):
     """As the API server would return it."""
     metadata = {"namespace": "shop", "uid": uid, "resourceVersion": "7", "creationTimestamp": format_time(0)}
@@ -27,9 +36,9 @@ def stored(pod, uid="uid-1"):
 
 
 class World:
-    def __init__(self, settings=None):
+    def __init__(self, settings=None, shared=False):
         self.now = 0
-        self.live = Fleet({"pool"}, pool_ttl=3600, clock=lambda: self.now)
+        self.live = Fleet({"pool"}, pool_ttl=3600, clock=lambda: self.now, shared=shared)
         with self.live.view() as self.fleet:
             self.pools, self.ledger = self.fleet.pools, self.fleet.labels
         self.nodes = {}
@@ -52,13 +61,19 @@ class World:
         metadata["labels"] = {k: v for k, v in (metadata["labels"] | labels).items() if v is not None}
         self.live.set_node(Key("", name), None, read_node(self.nodes[name]))
 
+    def cordon(self, name):
+        self.nodes[name]["spec"]["unschedulable"] = True
+        self.label(name, {})
+
     def remove(self, name):
         del self.nodes[name]
         self.live.set_node(Key("", name), None, None)
 
-    def describe(self, node, features, name=None, namespace=NFD):
-        key = Key(namespace, name or node)
-        part = read_report(objects.node_feature(node, features, name, namespace), self._settings, self._store)
+    def describe(self, node, features, name=None, namespace=NFD, labels=None, **metadata):
+        key, obj = Key(namespace, name or node), objects.node_feature(node, features, name, namespace)
+        obj["metadata"] |= metadata
+        obj["spec"]["labels"] = labels
+        part = read_report(obj, self._settings, self._store)
         self.live.set_report(key, self._parts.get(key), part)
         self._parts[key] = part
 

@@ -1,17 +1,21 @@
 import gc
 import weakref
 
+import pytest
+
 from compatgate.config.model import NodeFeatures
 from compatgate.decision.standing import Fails, standing
 from compatgate.decision.wording import nowhere
 from compatgate.fleet.candidates import candidates_for
 from compatgate.fleet.groups import confinement
+from compatgate.objects import format_time
 from compatgate.placement.affinity import named
 from compatgate.placement.constraints import Constraints, read_term
 from compatgate.placement.nodes import Taint
 from sandbox.objects import features, needs
 from tests.decision.cases import needing
-from tests.fleet.build import NFD, World, requirement
+from tests.fleet.build import NFD, World, asking, gfd, requirement
+from tests.spec.specs import cpu, term
 
 AVX2, AMX = requirement(needs("AVX2")), requirement(needs("AMX"))
 
@@ -124,23 +128,98 @@ def test_a_lost_feature_is_drift_but_a_missing_nodefeature_is_not():
     assert 'rule "cpu" needs cpu.cpuid AVX2' in notes["lost"]
 
 
-def test_a_requirement_that_outruns_its_budget_is_refused_until_it_is_forgotten():
-    world = World()
-    world.add("n", features("AVX2"))
-    assert not world.fleet.affords(AVX2, cpu_seconds=-1)
-    assert not world.fleet.affords(AVX2, cpu_seconds=3600)
-    assert world.fleet.affords(AMX, cpu_seconds=3600)
-    world.fleet.forget_idle(-1, keep=set())
-    assert world.fleet.affords(AVX2, cpu_seconds=3600)
+CUDA = asking(term("gpu.nvidia", "cuda", "Ge", "12.4", type="version"))
 
 
-def test_a_third_partys_feature_that_was_never_seen_is_not_drift():
+@pytest.mark.parametrize("feature", ["acme.cards", "kernel.loadedmodule", "gpu.nvidia", "local.label"])
+def test_a_feature_that_is_not_published_is_no_drift_and_hides_no_other(feature):
     world = World()
     world.add("n", features("AVX2"))
-    vendors = requirement(needs("CARD").replace("cpu.cpuid", "acme.cards"))
-    nfds = requirement(needs("vfio").replace("cpu.cpuid", "kernel.loadedmodule"))
-    assert drift(world, "n", vendors) is None
-    assert "kernel.loadedmodule" in drift(world, "n", nfds)
+    assert drift(world, "n", asking(term(feature, "x"), cpu("AVX2"))) is None
+    assert "AMX" in drift(world, "n", asking(term(feature, "x"), cpu("AMX")))
+
+
+def test_drift_follows_labels_with_no_nodefeature():
+    world, zoned = World(), asking(term("node.label", "zone"))
+    world.add("n", None, {"zone": "a", **gfd()})
+    assert world.compatible(CUDA) == world.compatible(zoned) == {"n"}
+    world.label("n", gfd(None))
+    assert (world.compatible(CUDA), drift(world, "n", CUDA)) == (set(), None)
+    world.label("n", {"zone": None, **gfd("11.4")})
+    assert "the node: 11.4" in drift(world, "n", CUDA)
+    assert "node.label zone" in drift(world, "n", zoned)
+
+
+def test_churn_of_labels_does_not_count_as_a_new_description():
+    world, changes = World(), []
+    world.add("n", features(), gfd())
+    world.live.on_change(lambda _, change: changes.append(change.redescribed))
+    for labels in (gfd(stamp="2"), {"compat.compatgate.io/x": "0"}, gfd("11.4")):
+        world.label("n", labels)
+    assert changes == [False, False, True]
+
+
+def test_a_third_partys_labels_are_local_labels_and_the_workers_are_not():
+    world = World()
+    world.add("n", None)
+    world.describe("n", features(), labels={"workers": "1"})
+    world.describe("n", {}, "nvidia-features-for-n", "gpu-operator", labels=gfd())
+    assert world.fleet.features("n").elements("local.label").attributes == gfd()
+    assert world.compatible(CUDA) == {"n"}
+
+
+def test_of_two_workers_that_of_the_configured_namespace_counts_or_else_the_newest():
+    world = World()
+    world.add("n", None)
+    world.describe("n", features("AMX"), namespace="a", creationTimestamp=format_time(2))
+    world.describe("n", features("AVX2"), namespace="b", creationTimestamp=format_time(1))
+    assert (world.compatible(AMX), world.compatible(AVX2)) == ({"n"}, set())
+    world.describe("n", features("AVX2"))
+    assert (world.compatible(AMX), world.compatible(AVX2)) == (set(), {"n"})
+
+
+def written(at):
+    return {"managedFields": [{"time": format_time(at), "fieldsV1": {"f:spec": {}}}]}
+
+
+BY_POD = {"ownerReferences": [{"kind": "Pod", "uid": "worker"}]}
+
+
+@pytest.mark.parametrize(
+    ("metadata", "counts"),
+    [
+        ({}, True),
+        (written(9_990), True),
+        (written(1), False),
+        (written(9_999) | BY_POD, False),
+        (written(10_000) | BY_POD, True),
+        ({"ownerReferences": [{"kind": "Node", "uid": "node-0"}]}, True),
+        (written(10_001) | {"ownerReferences": [{"kind": "Node", "uid": "earlier"}]}, False),
+    ],
+)
+def test_after_a_restart_a_nodefeature_is_left_over_if_its_metadata_says_so(metadata, counts):
+    world = World()
+    world.describe("n", features("AVX2"), **metadata)
+    world.add("n", None, created=10_000)
+    assert bool(world.compatible(AVX2)) == counts
+
+
+def test_a_new_node_of_an_old_name_is_unknown_until_it_is_described_anew():
+    world = World()
+    world.add("n", features("AVX2"))
+    world.remove("n")
+    world.add("n", None)
+    assert world.compatible(AVX2) == set()
+    world.describe("n", features("AVX2"), **BY_POD)
+    assert world.compatible(AVX2) == {"n"}
+
+
+def test_a_new_description_counts_even_if_it_is_heard_of_before_its_node():
+    world = World()
+    world.add("n", features())
+    world.describe("n", features("AVX2"), **written(20))
+    world.add("n", None, created=10)
+    assert world.compatible(AVX2) == {"n"}
 
 
 def test_a_pod_pinned_to_a_node_is_told_of_that_node_alone():

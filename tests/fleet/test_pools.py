@@ -1,16 +1,17 @@
 import pytest
 
 from compatgate.fleet.candidates import candidates_for
-from compatgate.fleet.pools import BOOT_SECONDS, SCALE_DOWN_SECONDS
+from compatgate.fleet.pools import BOOT_SECONDS, DRIVER_SECONDS, SCALE_DOWN_SECONDS
 from compatgate.placement.constraints import Constraints
 from sandbox.objects import features, needs
-from tests.fleet.build import World, requirement
+from tests.fleet.build import World, asking, gfd, requirement
+from tests.spec.specs import node, term
 
 AVX2 = requirement(needs("AVX2"))
 
 
-def suitable(world, **selector):
-    candidates = candidates_for(world.fleet, (AVX2,), Constraints(tuple(selector.items())))
+def suitable(world, needed=AVX2, **selector):
+    candidates = candidates_for(world.fleet, (needed,), Constraints(tuple(selector.items())))
     found = world.pools.suitable("pool", candidates, world.now)
     return sorted(found.scores) if found else []
 
@@ -62,3 +63,73 @@ def test_a_pool_in_another_zone_is_not_preferred_to_a_node_in_the_right_one(worl
     world.add("fits", features("AVX2"), {"pool": "mixed", **zone})
     world.add("unfit", features(), {"pool": "mixed", **zone})
     assert suitable(world, **zone) == []
+
+
+GPU = asking(term("kernel.loadedmodule", "nvidia"), term("gpu.nvidia", "cuda", "Ge", "12", type="version"))
+
+
+def machine(*modules, vendor="10de"):
+    made = node("AVX2", pci=[{"vendor": vendor}])
+    made["flags"]["kernel.loadedmodule"] = {"elements": {name: {} for name in ("overlay", *modules)}}
+    return made
+
+
+@pytest.fixture
+def gpus():
+    world = World()
+    world.add("first", machine("nvidia"), {"pool": "p", **gfd()})
+    world.now = 1000
+    return world
+
+
+def remembered(world):
+    return [sample.score(GPU) for sample in world.pools.record(("pool", "p"), world.now).samples]
+
+
+@pytest.mark.parametrize("from_zero", [False, True])
+def test_a_new_node_has_time_to_get_its_driver(gpus, from_zero):
+    if from_zero:
+        gpus.remove("first")
+    gpus.add("new", machine(), {"pool": "p"}, created=gpus.now)
+    assert (suitable(gpus, GPU), remembered(gpus)) == (["p"], [0])
+    gpus.now += DRIVER_SECONDS + 1
+    assert suitable(gpus, GPU) == []
+    assert None in remembered(gpus)
+
+
+@pytest.mark.parametrize(
+    ("its_features", "labels"), [(machine(vendor="8086"), {}), (machine("nvidia"), gfd("11.4"))]
+)
+def test_a_new_node_without_the_device_or_with_an_old_driver_counts_at_once(gpus, its_features, labels):
+    gpus.add("new", its_features, {"pool": "p", **labels}, created=gpus.now)
+    assert suitable(gpus, GPU) == []
+    gpus.remove("new")
+    gpus.remove("first")
+    assert suitable(gpus, GPU) == []
+
+
+@pytest.mark.parametrize(
+    ("cordoned", "lingers", "meanwhile", "afterwards"),
+    [(True, 2000, ["p"], ["p"]), (False, 60, [], ["p"]), (False, 2000, [], [])],
+)
+def test_a_driver_that_is_lost_on_the_way_out_is_remembered(gpus, cordoned, lingers, meanwhile, afterwards):
+    if cordoned:
+        gpus.cordon("first")
+    gpus.label("first", gfd(None))
+    gpus.describe("first", machine())
+    assert suitable(gpus, GPU) == meanwhile
+    gpus.now += lingers
+    gpus.remove("first")
+    assert suitable(gpus, GPU) == afterwards
+
+
+def test_a_pool_is_judged_and_remembered_by_labels_with_no_nfd_but_not_by_those_that_varied():
+    world = World()
+    for name in "ab":
+        world.add(name, None, {"pool": "p", "disk": "ssd", "rack": name})
+    ssd, rackless = asking(term("node.label", "disk")), asking(term("node.label", "rack", "DoesNotExist"))
+    world.now = BOOT_SECONDS + 1
+    assert (suitable(world, ssd), suitable(world, rackless)) == (["p"], [])
+    for name in "ab":
+        world.remove(name)
+    assert (suitable(world, ssd), suitable(world, rackless), suitable(world)) == (["p"], [], [])

@@ -2,7 +2,8 @@
 
 from tests.spec.specs import needs
 
-FEATURES = ("a.one", "a.two", "b.three")
+FEATURES = ("a.one", "a.two", "local.label")
+DRIVER = "nvidia.com/cuda.driver-version.full"
 NAMES = ("x", "y", "7")
 VALUES = ("1", "5", "true", "false", "5.1_a", "many")
 TEMPLATES = (
@@ -46,14 +47,21 @@ def random_features(rng):
     }
 
 
-def random_sets(rng, with_vars=True):
+def random_labels(rng):
+    labels = {name: rng.choice(VALUES) for name in some(rng, (*NAMES, "compat.compatgate.io/7"))}
+    return rng.choice((labels, labels, labels | {DRIVER: rng.choice(("4.06", "5.1"))}, None))
+
+
+def random_sets(rng, with_vars=True, features=FEATURES):
     def terms(least):
         return [term() for _ in range(rng.choice((least, 1, 1, 2)))]
 
     def term():
-        made = {"feature": rng.choice((*FEATURES, "rule.matched") if stateful else FEATURES)}
+        made = {"feature": rng.choice((*features, "rule.matched") if stateful else features)}
         if rng.random() < 0.8:
-            names = rng.sample(NAMES, rng.choice((0, 1, 1, 1, 2)))
+            names = rng.sample(
+                ("driver", "cuda") if made["feature"] == "gpu.nvidia" else NAMES, rng.choice((0, 1, 1, 1, 2))
+            )
             made["matchExpressions"] = {name: rng.choice(EXPRESSIONS) for name in names}
         if rng.random() < 0.2:
             made["matchName"] = rng.choice(EXPRESSIONS)

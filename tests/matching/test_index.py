@@ -11,10 +11,10 @@ from compatgate.matching.index import NodeIndex
 from compatgate.matching.requirement import ANY_PLATFORM, Requirement
 from compatgate.matching.verdict import count_causes
 from compatgate.spec.template import Template
-from tests.matching.generators import random_features, random_sets, some
+from tests.matching.generators import FEATURES, random_features, random_labels, random_sets, some
 from tests.spec.specs import cpu, needs, node, rule, spec_of, term
 
-PLATFORMS = ("linux/amd64", "linux/amd64", "linux/amd64", "linux/arm64", "")
+PLATFORMS = ("linux/amd64", "linux/amd64", "linux/amd64", "linux/arm64", "windows/amd64", "")
 
 
 def requiring(*rules):
@@ -39,20 +39,22 @@ def counting(monkeypatch, owner, name):
 
 
 def random_requirement(rng):
-    specs = {ANY_PLATFORM: spec_of(*random_sets(rng))}
-    if rng.random() < 0.3:
-        specs = {
-            "linux/amd64": specs[ANY_PLATFORM],
-            "linux/arm64": rng.choice((None, spec_of(*random_sets(rng)))),
-        }
-    return Requirement.of(specs, rng.choice(((), (), (), ["s"], ["s", "u"])))
+    def spec():
+        features = rng.choice((FEATURES, ("a.one", "node.label", "gpu.nvidia"), ("node.label",)))
+        return spec_of(*random_sets(rng, features=features))
+
+    specs = {ANY_PLATFORM: spec()}
+    if rng.random() < 0.4:
+        keys = some(rng, ("linux/amd64", "linux/arm64", "*/amd64", ANY_PLATFORM), least=1)
+        specs = {key: rng.choice((None, spec(), spec())) for key in keys}
+    return Requirement.of(specs, rng.choice(((), (), (), ["s"], ["s", "u"], ["u"])), rng.random() < 0.35)
 
 
 def score_of(verdict):
     return verdict.weight if verdict and verdict.compatible else None
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(30))
 def test_the_index_agrees_with_judging_node_by_node_through_random_changes(seed):
     rng = random.Random(seed)
     requirements = [random_requirement(rng) for _ in range(5)]
@@ -60,7 +62,8 @@ def test_the_index_agrees_with_judging_node_by_node_through_random_changes(seed)
     names = [f"n{number}" for number in range(14)]
     index, cached, verdicts = NodeIndex(), set(), {each.key: {} for each in requirements}
     for _ in range(100):
-        name, platform = rng.choice(names), rng.choice(PLATFORMS)
+        name = rng.choice(names)
+        platform = rng.choice((index.platform(name), rng.choice(PLATFORMS)))
         before = {key: score_of(verdicts[key].pop(name, None)) for key in verdicts}
         if rng.random() < 0.2:
             changed = index.remove(name)
@@ -68,10 +71,11 @@ def test_the_index_agrees_with_judging_node_by_node_through_random_changes(seed)
             base = index.features(name) or rng.choice(kinds)
             patch = dict(some(rng, list(rng.choice(kinds).items())))
             features = rng.choice((None, rng.choice(kinds), *[Features({**base, **patch})] * 4))
-            changed = index.put(name, platform, features)
+            labels = random_labels(rng)
+            changed = index.put(name, platform, features, labels)
             assert (index.platform(name), index.features(name)) == (platform, features)
             for each in requirements:
-                verdicts[each.key][name] = judge(each, platform, features)
+                verdicts[each.key][name] = judge(each, platform, features, labels)
         assert changed == {key for key in cached if before[key] != score_of(verdicts[key].get(name))}
 
         asked = rng.choice(requirements)
@@ -89,6 +93,78 @@ def test_the_index_agrees_with_judging_node_by_node_through_random_changes(seed)
         if rng.random() < 0.15:
             index.forget(asked.key)
             cached.remove(asked.key)
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_an_index_with_no_patience_gets_the_same_answers_from_its_backlog_while_nodes_change(seed):
+    rng = random.Random(seed)
+    requirement, patient, hasty = random_requirement(rng), NodeIndex(), NodeIndex(patience=0)
+    kinds = [None, *(read_features(random_features(rng)) for _ in range(4))]
+
+    def change():
+        name, rest = f"n{rng.randrange(10)}", (rng.choice(PLATFORMS), rng.choice(kinds), random_labels(rng))
+        leaves = rng.random() < 0.2
+        for index in (patient, hasty):
+            index.remove(name) if leaves else index.put(name, *rest)
+
+    def work(changes):
+        backlog, before = hasty.backlog(requirement.key), hasty.match(requirement)
+        for _ in range(changes):
+            change()
+        assert backlog.run(60)
+        before = {name: hasty.score(requirement, name) for name in before.nodes if name in hasty}
+        changed = hasty.adopt(backlog)
+        after = {name: hasty.score(requirement, name) for name in hasty.match(requirement).nodes}
+        assert changed >= {n for n in after if before.get(n) != after[n]}
+
+    for _ in range(20):
+        change()
+        hasty.causes(requirement)
+        work(changes=rng.randrange(4))
+        for _ in ("scores", "causes"):
+            hasty.causes(requirement)
+            work(changes=0)
+        assert (hasty.behind, hasty.current(requirement)) == (set(), True)
+        assert hasty.match(requirement) == patient.match(requirement)
+        assert hasty.causes(requirement) == patient.causes(requirement)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_node_that_fails_an_inferred_requirement_fails_whatever_else_it_might_publish(seed):
+    rng = random.Random(seed)
+    for _ in range(40):
+        specs = {ANY_PLATFORM: spec_of(*random_sets(rng))}
+        whole = {name: f for name, f in read_features(random_features(rng)).items() if name in FEATURES}
+        part = Features(dict(some(rng, list(whole.items())))) or None
+        if judge(Requirement.of(specs), "", Features(whole)).compatible:
+            assert judge(Requirement.of(specs, inferred=True), "", part).compatible
+
+
+def test_each_asker_is_quoted_its_own_unknown_tags():
+    specs, index = {ANY_PLATFORM: spec_of(needs(rule(cpu("A")), tag="a"))}, index_of([node("A")])
+    for tag in ("mine", "yours"):
+        (cause,) = index.causes(Requirement.of(specs, [tag]))
+        assert cause == f"1 meets no set tagged {tag} (the image's tags are a)"
+
+
+def test_labels_that_no_rule_reads_can_churn_without_any_evaluation(monkeypatch):
+    def put(stamp, zone="a"):
+        gfd = {"nvidia.com/gfd.timestamp": stamp, "nvidia.com/cuda.runtime-version.full": "12.8"}
+        labels = {"zone": zone, f"compat.compatgate.io/{stamp}": "0", f"{stamp}.unfit.compatgate.io/x": ""}
+        return index.put("n", "", read_features(node("A", {"local.label": gfd})), labels | gfd)
+
+    index, by_zone = NodeIndex(), requiring(rule(term("node.label", "zone", "In", "a")))
+    put("1")
+    for each in (
+        by_zone,
+        requiring(rule(term("local.label", "nvidia.com/cuda.runtime-version.full"))),
+        requiring(rule(term("gpu.nvidia", "cuda"), cpu("A"))),
+        requiring(rule(term("node.label", "compat.compatgate.io/2", "DoesNotExist"))),
+    ):
+        assert index.match(each).nodes == {"n"}
+    calls = counting(monkeypatch, selection, "set_holds")
+    assert (put("2"), len(calls)) == (set(), 0)
+    assert (put("3", zone="b"), len(calls)) == ({by_zone.key}, 1)
 
 
 def test_causes_are_counted_largest_first():
@@ -119,7 +195,7 @@ def test_many_different_values_become_one_cause():
 
 
 def test_a_term_is_evaluated_once_per_distinct_value_of_its_feature(monkeypatch):
-    calls = counting(monkeypatch, selection, "term_holds")
+    calls = counting(monkeypatch, selection, "term_passes")
     requirement = Requirement.of({ANY_PLATFORM: spec_of(needs(rule(cpu("A"))), needs(rule(cpu("A"))))})
     assert len(index_of(named_nodes(50)).match(requirement).nodes) == 25
     assert len(calls) == 2

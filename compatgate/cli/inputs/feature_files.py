@@ -1,6 +1,6 @@
 """Nodes from files: NodeFeature objects, lists of them, or what `nfd export features` prints."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import PurePath
 from typing import Any, Final
@@ -11,8 +11,8 @@ import yaml
 from compatgate.cli.errors import CommandError
 from compatgate.cli.inputs.documents import File, read_file
 from compatgate.cli.render.verdicts import DescribedNode
-from compatgate.fleet.node_features import FeatureReport, merge_reports, rank_of
-from compatgate.matching.features import Features, FeatureStore
+from compatgate.fleet.node_features import FeatureReport, merge_reports, rank_of, read_published
+from compatgate.matching.features import Features, FeatureStore, attribute_feature
 from compatgate.names import NFD_NODE_LABEL
 from compatgate.objects import Json, Key
 
@@ -28,11 +28,11 @@ _ARCHITECTURES: Final = {"X86_64": "amd64", "ARM64": "arm64", "S390": "s390x", "
 
 
 def read_candidates(paths: Sequence[str], platform: str | None) -> list[DescribedNode]:
-    """Bare features are a node named after their file. A Node object only lends its platform."""
+    """Bare features are a node named after their file. A Node object lends its platform and labels."""
     store = FeatureStore()
     named: dict[str, dict[Key, FeatureReport]] = {}
     bare: list[tuple[str, Features]] = []
-    platforms: dict[str, str] = {}
+    labelled: dict[str, Mapping[str, str]] = {}
     for path in dict.fromkeys(paths):
         file = read_file(path, _MAX_BYTES)
         objects = [obj for document in _documents(file) for obj in _objects(document, file.name)]
@@ -40,11 +40,14 @@ def read_candidates(paths: Sequence[str], platform: str | None) -> list[Describe
             metadata = _mapping(obj, "metadata")
             name, labels = _text(metadata, "name"), _mapping(metadata, "labels")
             if obj.get("kind") == "Node" and name:
-                parts = _text(labels, "kubernetes.io/os"), _text(labels, "kubernetes.io/arch")
-                platforms[name] = "/".join(parts) if all(parts) else ""
+                labelled[name] = attribute_feature(labels).attributes()
             elif node := _text(labels, NFD_NODE_LABEL) or name:
-                key, features = Key(_text(metadata, "namespace"), name), store.read(_features(obj, file.name))
-                named.setdefault(node, {})[key] = FeatureReport(node, rank_of(key, _NFD_NAMESPACE), features)
+                key = Key(_text(metadata, "namespace"), name)
+                spec = _mapping(obj, "spec") | {"features": _features(obj, file.name)}
+                report = FeatureReport(
+                    node, rank_of(key, _NFD_NAMESPACE), *read_published(spec, name == node, store)
+                )
+                named.setdefault(node, {})[key] = report
             else:
                 place = file.name + f"#{number}" * (len(objects) > 1)
                 bare.append((place, store.read(_features(obj, file.name))))
@@ -52,12 +55,17 @@ def read_candidates(paths: Sequence[str], platform: str | None) -> list[Describe
     for place, features in bare:
         short = place if "#" in place else PurePath(place).stem
         nodes[place if short in nodes else short] = features
-    if not nodes:
+    if not nodes and not labelled:
         raise CommandError(f"{', '.join(paths)}: no node's features; {_EXPECTED}")
     chosen = "/".join(platform.split("/")[:2]) if platform else ""
     return [
-        DescribedNode(name, chosen or platforms.get(name) or _platform(nodes.get(name)), nodes.get(name))
-        for name in sorted({*nodes, *platforms})
+        DescribedNode(
+            name,
+            chosen or _platform(labelled.get(name, {}), nodes.get(name)),
+            nodes.get(name),
+            labelled.get(name),
+        )
+        for name in sorted({*nodes, *labelled})
     ]
 
 
@@ -110,8 +118,10 @@ def _text(obj: Json, key: str) -> str:
     return value if isinstance(value := obj.get(key), str) else ""
 
 
-def _platform(features: Features | None) -> str:
+def _platform(labels: Mapping[str, str], features: Features | None) -> str:
     """Features do not state it, but a kernel's configuration gives it away."""
+    if (system := labels.get("kubernetes.io/os")) and (architecture := labels.get("kubernetes.io/arch")):
+        return f"{system}/{architecture}"
     config = features.elements("kernel.config") if features else None
     options = (config and config.attributes) or {}
     return next((f"linux/{name}" for option, name in _ARCHITECTURES.items() if option in options), "")

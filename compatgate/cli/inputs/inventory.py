@@ -7,6 +7,7 @@ from compatgate.cli.errors import CommandError
 from compatgate.cli.options import Cluster
 from compatgate.cli.render.output import progress, warn
 from compatgate.cli.render.verdicts import DescribedNode
+from compatgate.cluster.nfd import list_reports
 from compatgate.cluster.pool_records import POOL_RECORDS, read_pool_record
 from compatgate.cluster.records import DAMAGED, read_requirement_record, requirement_record_name
 from compatgate.config.load import ConfigError, parse_config
@@ -14,10 +15,9 @@ from compatgate.config.model import Configuration
 from compatgate.decision.cluster import ClusterView
 from compatgate.fleet.fleet import Fleet, FleetView
 from compatgate.fleet.groups import read_members
-from compatgate.fleet.node_features import PAGE_SIZE, read_report
 from compatgate.installation import CONFIG_MAP
 from compatgate.kube.errors import Forbidden, NotFound
-from compatgate.kube.resources import CONFIG_MAPS, NODE_FEATURE_GROUPS, NODE_FEATURES, NODES
+from compatgate.kube.resources import CONFIG_MAPS, NODE_FEATURE_GROUPS, NODES
 from compatgate.matching.features import FeatureStore
 from compatgate.matching.requirement import Requirement
 from compatgate.objects import key_of
@@ -43,16 +43,14 @@ def installed_config(cluster: Cluster) -> Configuration:
 def read_cluster(cluster: Cluster, config: Configuration) -> ClusterView:
     """As the controller would see it at this moment. Groups are read when a decision asks for them."""
     client, settings, store = cluster.client, config.node_features, FeatureStore()
-    fleet, without_nfd = Fleet(config.pool_labels, config.controller.pool_ttl), False
+    fleet = Fleet(config.pool_labels, config.controller.pool_ttl)
     with progress("Listing nodes and their features"):
         for node in client.items(NODES):
             fleet.set_node(key_of(node), None, read_node(node))
-        try:
-            for each in client.items(NODE_FEATURES, page_size=PAGE_SIZE):
-                fleet.set_report(key_of(each), None, read_report(each, settings, store))
-        except NotFound:
+        if (reports := list_reports(client, settings)) is None:
             warn("the cluster has no NodeFeature resource; install Node Feature Discovery")
-            without_nfd = True
+        for report in reports or ():
+            fleet.set_report(report.key, None, report)
     with suppress(Forbidden), fleet.view() as view:
         for each in (
             client.items(CONFIG_MAPS, cluster.install_namespace, POOL_RECORDS) if config.pool_labels else ()
@@ -65,7 +63,7 @@ def read_cluster(cluster: Cluster, config: Configuration) -> ClusterView:
         found = client.find(NODE_FEATURE_GROUPS, name, settings.namespace)
         return read_members(found) if found else None
 
-    return ClusterView(fleet, group, without_nfd=without_nfd)
+    return ClusterView(fleet, group, without_nfd=reports is None)
 
 
 def read_fleet(cluster: Cluster, config: Configuration) -> FleetView:
@@ -76,7 +74,8 @@ def read_fleet(cluster: Cluster, config: Configuration) -> FleetView:
 
 def candidates_in(fleet: FleetView) -> list[DescribedNode]:
     return [
-        DescribedNode(name, fleet.nodes[name].platform, fleet.features(name)) for name in sorted(fleet.nodes)
+        DescribedNode(name, fleet.nodes[name].platform, fleet.features(name), fleet.nodes[name].labels)
+        for name in sorted(fleet.nodes)
     ]
 
 

@@ -9,9 +9,9 @@ from typing import Final, NamedTuple
 
 from compatgate.cli.render.output import Cell, counted
 from compatgate.matching.evaluate import Judge
+from compatgate.matching.facts import NodeFacts
 from compatgate.matching.features import Features
 from compatgate.matching.requirement import Requirement
-from compatgate.matching.selection import features_read
 from compatgate.matching.verdict import Cause, Verdict
 from compatgate.objects import Json
 
@@ -25,6 +25,7 @@ class DescribedNode(NamedTuple):
     name: str
     platform: str
     features: Features | None
+    labels: Mapping[str, str] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,13 +39,12 @@ class VerdictGroup:
 
 def judge_all(requirement: Requirement, candidates: Iterable[DescribedNode]) -> dict[str, Verdict]:
     """Nodes that agree on everything that the rules read share one verdict."""
-    read = features_read(each for spec in requirement.specs.values() if spec for each in spec.sets)
     known: dict[Hashable, Verdict] = {}
     judge, verdicts = Judge(requirement, {}), {}
-    for name, platform, features in candidates:
-        key = platform, None if features is None else tuple(map(features.get, read))
-        if key not in known:
-            known[key] = judge.verdict(platform, features)
+    for name, platform, features, labels in candidates:
+        facts = NodeFacts.of(platform, features, labels)
+        if (key := requirement.reads.seen(facts)) not in known:
+            known[key] = judge.verdict(facts)
         verdicts[name] = known[key]
     return verdicts
 

@@ -64,6 +64,9 @@ subjects:
   resources: [nodes]
   verbs: [patch]
 {{- end }}
+- apiGroups: [nfd.openshift.io]
+  resources: [nodefeatures]
+  verbs: [list, watch]
 - apiGroups: [nfd.k8s-sigs.io]
   resources: [nodefeatures, nodefeaturegroups]
   verbs: [list, watch]

@@ -1,0 +1,43 @@
+"""NFD's objects, in whichever of its API groups the cluster has."""
+
+from collections.abc import Iterator
+
+from compatgate.config.model import NodeFeatures
+from compatgate.fleet.node_features import PAGE_SIZE, FeatureReport, read_report
+from compatgate.kube.client import Client
+from compatgate.kube.errors import Forbidden, NotFound
+from compatgate.kube.resources import NODE_FEATURES, OPENSHIFT_NODE_FEATURES, Resource
+from compatgate.matching.features import FeatureStore
+
+
+def list_reports(client: Client, settings: NodeFeatures) -> list[FeatureReport] | None:
+    """None if the cluster has no NodeFeature API."""
+    store, served = FeatureStore(), False
+    reports: list[FeatureReport] = []
+    for resource in (NODE_FEATURES, OPENSHIFT_NODE_FEATURES):
+        try:
+            reports += _reports(client, resource, settings, store)
+            served = True
+        except NotFound:
+            continue
+        except Forbidden:
+            # Rights are checked first, so a kind that does not exist is forbidden too.
+            if _has_group(client, resource):
+                raise
+    return reports if served else None
+
+
+def _reports(
+    client: Client, resource: Resource, settings: NodeFeatures, store: FeatureStore
+) -> Iterator[FeatureReport]:
+    for obj in client.items(resource, page_size=PAGE_SIZE):
+        if report := read_report(obj, settings, store):
+            yield report
+
+
+def _has_group(client: Client, resource: Resource) -> bool:
+    try:
+        listed = client.request("GET", f"/apis/{resource.api_version}")
+    except NotFound:
+        return False
+    return any(each["name"] == resource.plural for each in listed["resources"])

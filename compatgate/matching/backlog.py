@@ -1,0 +1,46 @@
+"""Matching that takes too long to be done while others wait. It runs on a copy, on any thread."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from compatgate.matching.allowance import OutOfTime, allowance
+from compatgate.matching.columns import Columns
+from compatgate.matching.evaluate import Judge
+from compatgate.matching.requirement import Requirement
+from compatgate.matching.selection import score_fleet
+from compatgate.matching.templating import CostlyRuns
+from compatgate.matching.verdict import Cause
+
+
+@dataclass(slots=True)
+class Backlog:
+    requirement: Requirement
+    fleet: Columns
+    to_score: int
+    to_explain: int
+    scores: dict[int, int] | None = None
+    """None until all of `to_score` is done."""
+    causes: list[tuple[Cause, int]] = field(default_factory=list)
+
+    def run(self, cpu_seconds: float) -> bool:
+        """Whether it got to the end. It can be run again."""
+        runs: CostlyRuns = {}
+        with suppress(OutOfTime), allowance(cpu_seconds):
+            if self.scores is None:
+                self.scores = (
+                    score_fleet(self.requirement, self.fleet, self.to_score, runs) if self.to_score else {}
+                )
+            for cause, nodes in first_causes(self.requirement, self.fleet, self.to_explain, runs):
+                self.causes.append((cause, nodes))
+                self.to_explain ^= nodes
+            return True
+        return False
+
+
+def first_causes(
+    requirement: Requirement, fleet: Columns, failing: int, runs: CostlyRuns
+) -> Iterator[tuple[Cause, int]]:
+    judge = Judge(requirement, runs)
+    for facts, alike in fleet.alike(failing, requirement.reads):
+        yield judge.verdict(facts).reasons[0].cause, alike

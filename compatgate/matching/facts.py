@@ -1,0 +1,76 @@
+"""Everything that a spec can see of one node."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Final
+
+from compatgate.matching.derived import NVIDIA_PREFIX, nvidia_versions
+from compatgate.matching.features import LOCAL_LABEL, Elements, Feature, Features, attribute_feature
+from compatgate.names import is_our_label
+
+NODE_LABEL: Final = "node.label"
+GPU_NVIDIA: Final = "gpu.nvidia"
+FROM_LABELS: Final = frozenset({NODE_LABEL, GPU_NVIDIA})
+"""The features that a node can have with no NodeFeature."""
+
+
+@dataclass(frozen=True, slots=True)
+class NodeFacts:
+    platform: str
+    features: Features | None
+    """None without a NodeFeature."""
+    labels: Mapping[str, str] | None
+    """The Node's own mapping, never a copy. None if there is no Node to ask, as in a file of features."""
+    gpu: Feature | None
+
+    @classmethod
+    def of(
+        cls, platform: str, features: Features | None, labels: Mapping[str, str] | None = None
+    ) -> "NodeFacts":
+        reported: Mapping[str, Feature] = features or {}
+        if labels is None and NODE_LABEL in reported:
+            labels = reported[NODE_LABEL].attributes()
+        # A NodeFeature is ahead of the Node's labels, which nfd-master copies from it.
+        local = reported.get(LOCAL_LABEL)
+        sources = [local.attributes()] if local and NVIDIA_PREFIX.encode() in local.encoded else []
+        gpu = reported.get(GPU_NVIDIA)
+        if versions := nvidia_versions(*sources, labels or {}):
+            gpu = attribute_feature(versions).merged(gpu) if gpu else attribute_feature(versions)
+        return cls(platform, features, labels, gpu)
+
+    def feature(self, name: str) -> Feature | None:
+        """Any but `node.label`, which differs on every node and so is never stored as one value."""
+        if name == GPU_NVIDIA:
+            return self.gpu
+        return None if self.features is None or name == NODE_LABEL else self.features.get(name)
+
+    def tells(self, name: str) -> bool:
+        """Whether no rule on the feature could want for something that is not published."""
+        return name != GPU_NVIDIA and (self.labels if name == NODE_LABEL else self.feature(name)) is not None
+
+    def elements(self, name: str) -> Elements | None:
+        """None if the node does not publish the feature."""
+        if name == NODE_LABEL:
+            return None if self.labels is None else Elements(attributes=_OthersLabels(self.labels))
+        feature = self.feature(name)
+        return None if feature is None else feature.decode()
+
+
+class _OthersLabels(Mapping[str, str]):
+    """Our own labels follow from verdicts, so a rule that saw them could feed on itself."""
+
+    __slots__ = ("_labels",)
+
+    def __init__(self, labels: Mapping[str, str]) -> None:
+        self._labels = labels
+
+    def __getitem__(self, key: str) -> str:
+        if is_our_label(key):
+            raise KeyError(key)
+        return self._labels[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return (key for key in self._labels if not is_our_label(key))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
