@@ -17,6 +17,10 @@ TAGS_ANNOTATION: Final = "compatgate.io/tags"
 TOLERATIONS_ANNOTATION: Final = "compatgate.io/tolerations"
 DECISION_ANNOTATION: Final = "compatgate.io/decision"
 
+POLICY_API: Final = "compatgate.io/v1alpha1"
+CLUSTER_POLICY_KIND: Final = "ClusterCompatibilityPolicy"
+POLICY_KIND: Final = "CompatibilityPolicy"
+
 DEFAULT_PROFILE: Final = "default"
 DEFAULT_NAMESPACE: Final = "compatgate-system"
 LEASE_NAME: Final = "compatgate-controller"

@@ -1,0 +1,137 @@
+"""What an image's `NVIDIA_REQUIRE_*` variables say of the GPUs that cannot run it.
+
+A space is OR, and a comma is AND. A node is known to fail only if no clause can hold on it. So what
+cannot be told is taken to hold: a brand, an unreadable term, and an attribute that the node does not publish.
+"""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from itertools import product
+from typing import Final
+
+import orjson
+
+from compatgate.matching.requirement import ANY_PLATFORM, Requirement
+from compatgate.names import Source
+from compatgate.objects import Json
+from compatgate.sources.claims import Claim
+from compatgate.spec.model import VERSION, Spec
+from compatgate.spec.parse import parse_spec
+
+_REQUIRE: Final = "NVIDIA_REQUIRE_"
+_DISABLE: Final = "NVIDIA_DISABLE_REQUIRE"
+_TRUE: Final = frozenset({"1", "t", "T", "true", "TRUE", "True"})
+_NUMBER: Final = r"[0-9]{1,9}"
+_TERM: Final = re.compile(rf"(cuda|driver|arch)(<=|>=|!=|=|<|>)({_NUMBER}(?:\.{_NUMBER}){{0,2}})", re.I)
+_MAX_TEXT: Final = 16 << 10
+"""Of an image's variables together. NVIDIA's longest is under 3 KiB."""
+_MAX_BRANCHES: Final = 256
+
+_Version = tuple[int, ...]
+_Span = tuple[_Version, _Version]
+"""From the first version, up to but not including the second."""
+_Variables = tuple[tuple[str, str], ...]
+_LOWEST: Final = (0, 0, 0)
+_HIGHEST: Final = (10**10, 0, 0)
+
+
+def cuda_claim(environments: Mapping[str, Mapping[str, str]], overrides: Mapping[str, str]) -> Claim | None:
+    """For a container that requests an NVIDIA GPU. `overrides` is the container's own environment."""
+    variables = {platform: _variables({**each, **overrides}) for platform, each in environments.items()}
+    return _claim(tuple(sorted(variables.items()))) if any(variables.values()) else None
+
+
+def _variables(environment: Mapping[str, str]) -> _Variables:
+    if environment.get(_DISABLE) in _TRUE:
+        return ()
+    found = {
+        name: value
+        for name, value in environment.items()
+        if name.startswith(_REQUIRE) and not name.startswith(f"{_REQUIRE}JETPACK") and value
+    }
+    if f"{_REQUIRE}CUDA" not in found and (version := environment.get("CUDA_VERSION")):
+        found["CUDA_VERSION"] = f"cuda>={'.'.join(version.split('.')[:2])}"
+    too_long = sum(len(name) + len(value) for name, value in found.items()) > _MAX_TEXT
+    return () if too_long else tuple(sorted(found.items()))
+
+
+@lru_cache(256)
+def _claim(platforms: tuple[tuple[str, _Variables], ...]) -> Claim | None:
+    specs: dict[str, Spec | None] = {ANY_PLATFORM: None}
+    names: set[str] = set()
+    for platform, variables in platforms:
+        rules, room = [], _MAX_BRANCHES
+        for name, value in variables:
+            if branches := _branches(value, room):
+                rules.append({"name": name if name.isidentifier() else _REQUIRE, "matchAny": branches})
+                room -= len(branches)
+        names.update(str(rule["name"]) for rule in rules)
+        document = {"version": VERSION, "compatibilities": [{"rules": rules}]}
+        specs[platform] = parse_spec(orjson.dumps(document)) if rules else None
+    if not names:
+        return None
+    return Claim(Source.CUDA, ", ".join(sorted(names)), Requirement.of(specs, inferred=True))
+
+
+def _branches(value: str, room: int) -> list[Json]:
+    """The ways in which a variable may hold; none if it rules out no node, or if they are too many."""
+    ways: dict[tuple[tuple[str, _Span | None], ...], None] = {}
+    for clause in value.split():
+        if not (allowed := _allowed(clause)):
+            return []
+        choices = [[(attribute, span) for span in (*spans, None)] for attribute, spans in allowed.items()]
+        for way in product(*choices):
+            ways[way] = None
+            if len(ways) > room:
+                return []
+    return [{"matchFeatures": [term for each in way for term in _terms(*each)]} for way in ways]
+
+
+def _allowed(clause: str) -> dict[str, list[_Span]]:
+    """By attribute of `gpu.nvidia`, the versions with which a clause can hold."""
+    allowed: dict[str, list[_Span]] = {}
+    for term in filter(None, map(_TERM.fullmatch, clause.split(","))):
+        attribute = term[1].lower().replace("arch", "compute")
+        spans = _spans(term[2], (*map(int, term[3].split(".")), 0, 0)[:3])
+        before = allowed.get(attribute, [(_LOWEST, _HIGHEST)])
+        overlaps = [(max(a[0], b[0]), min(a[1], b[1])) for a in before for b in spans]
+        allowed[attribute] = [(low, high) for low, high in overlaps if low < high]
+        if len(allowed[attribute]) > _MAX_BRANCHES:
+            return {}
+    if "cuda" in allowed:
+        allowed["cuda"] = _whole_majors(allowed["cuda"])
+    return {name: spans for name, spans in sorted(allowed.items()) if spans != [(_LOWEST, _HIGHEST)]}
+
+
+def _spans(sign: str, version: _Version) -> list[_Span]:
+    after = (*version[:2], version[2] + 1)
+    by_sign: dict[str, list[_Span]] = {
+        ">=": [(version, _HIGHEST)],
+        ">": [(after, _HIGHEST)],
+        "<": [(_LOWEST, version)],
+        "<=": [(_LOWEST, after)],
+        "=": [(version, after)],
+        "!=": [(_LOWEST, version), (after, _HIGHEST)],
+    }
+    return by_sign[sign]
+
+
+def _whole_majors(spans: list[_Span]) -> list[_Span]:
+    """A program built for one version of CUDA mostly runs on any driver of the same major version."""
+    merged: list[_Span] = []
+    for low, high in spans:
+        start = merged.pop()[0] if merged and merged[-1][1][0] >= low[0] else (low[0], 0, 0)
+        merged.append((start, (high[0] + any(high[1:]), 0, 0)))
+    return merged
+
+
+def _terms(attribute: str, span: _Span | None) -> list[Json]:
+    expressions: list[Json] = [{"op": "DoesNotExist"}]
+    if span:
+        expressions = [
+            {"op": op, "type": "version", "value": [".".join(map(str, bound)).removesuffix(".0")]}
+            for op, bound in zip(("Ge", "Lt"), span, strict=True)
+            if bound not in (_LOWEST, _HIGHEST)
+        ]
+    return [{"feature": "gpu.nvidia", "matchExpressions": {attribute: each}} for each in expressions]
