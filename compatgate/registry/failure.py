@@ -50,12 +50,11 @@ def for_status(status: int, host: str, retry_after: float) -> RegistryError:
 
 
 def _remedy(cause: FailureCause) -> str:
-    return {
+    remedy = {
         FailureCause.BAD_REFERENCE: "correct the image's name",
         FailureCause.NOT_ALLOWED: "use another registry, "
         "or ask the operator to list this host in registries.hosts",
-        FailureCause.NOT_FOUND: "correct the image's name or tag, or push the image; "
-        "if it is only on the nodes, name it in a CompatibilityPolicy whose ignore lists Artifact",
+        FailureCause.NOT_FOUND: "correct the image's name or tag, or push the image",
         FailureCause.DENIED: "check the image's name, and give the pod an imagePullSecret that may pull it, "
         "or ask the operator to set registries.credentials",
         FailureCause.TLS: "ask the operator to set caBundle for this host in registries.hosts, "
@@ -69,3 +68,7 @@ def _remedy(cause: FailureCause) -> str:
         FailureCause.BAD_RESPONSE: "check the registry and any proxy before it, "
         "or ask the operator to set ignore for this host in registries.hosts",
     }[cause]
+    # Docker Hub denies a name that it does not know, and an air gap hides the registry altogether.
+    if cause in (FailureCause.NOT_FOUND, FailureCause.DENIED, FailureCause.UNREACHABLE, FailureCause.TIMEOUT):
+        return f"{remedy}; for an image that is only on the nodes, write a CompatibilityPolicy with ignore"
+    return remedy

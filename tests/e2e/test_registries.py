@@ -2,6 +2,7 @@
 
 import json
 import socket
+import threading
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import datetime
@@ -105,6 +106,21 @@ def test_hosted_registries_hold_no_plain_pod_and_hide_no_artifact(sandbox, names
     for name in QUIRKS:
         assert_placed(sandbox, namespace, name)
         assert sandbox.admitted(namespace.wait_released(f"{name}-plain")) == {"fast", "slow"}
+
+
+def test_signatures_variants_and_a_rate_limit_do_not_mislead(sandbox, namespace, repo, new_front):
+    signed = repo.image(AVX, "signed")
+    for number in range(33):
+        repo.attach(signed, str(number), None, {"artifactType": EMPTY}, artifactType="application/x.bundle")
+    repo.index(repo.build("linux/amd64/v4", AMX), repo.build("linux/amd64", AVX), tag="levels")
+    repo.index(repo.build("linux/386", AVX), tag="narrow")
+    front, limited, allowance = new_front(referrers=False), new_front(), threading.Semaphore(0)
+    limited.on("HEAD .*/levels", lambda _: allowance.release())
+    limited.on("GET .*/manifests/", lambda _: None if allowance.acquire(blocking=False) else error(429))
+    images = {tag: repo.at(front, f":{tag}") for tag in ("signed", "levels", "narrow")}
+    for name, image in (images | {"limited": repo.at(limited, ":levels")}).items():
+        namespace.run(name, image)
+        assert_placed(sandbox, namespace, name)
 
 
 def test_a_platform_counts_once_a_node_has_it_or_a_pod_asks_for_it(sandbox, fleet, namespace, repo, front):
@@ -342,3 +358,10 @@ def test_the_operators_ca_secret_and_timeout_apply(sandbox, namespace, repo, new
     assert_placed(sandbox, namespace, "trusted")
     assert "caBundle" in namespace.wait_event("untrusted", FAILED, "TLS")
     namespace.wait_event("dripping", FAILED, "timeout")
+
+
+def test_a_pod_with_nine_specs_of_a_megabyte_is_released(sandbox, namespace, repo, front):
+    for number in range(9):
+        repo.image(f"{AVX}# {number}{'.' * 1_000_000}\n", str(number))
+    namespace.run("app", *(repo.at(front, f":{number}") for number in range(9)))
+    assert_placed(sandbox, namespace, "app")

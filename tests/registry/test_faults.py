@@ -39,6 +39,7 @@ def test_a_refused_connection(client):
         unused.bind(("127.0.0.1", 0))
         answer = client.ask(f"127.0.0.1:{unused.getsockname()[1]}/app")
     assert "connection refused" in failed(answer, FailureCause.UNREACHABLE)
+    assert "only on the nodes" in answer.remedy
 
 
 @pytest.mark.parametrize(
