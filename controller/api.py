@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from compatgate.cluster.policies import resource_of
 from compatgate.cluster.references import labels_in_use
 from compatgate.kube.client import JSON_PATCH, Client
 from compatgate.kube.errors import Conflict, NotFound
@@ -35,6 +36,11 @@ class Api:
     def label_node(self, node: Node, labels: Mapping[str, str | None]) -> None:
         with suppress(NotFound):
             self._client.patch(NODES, node.name, {"metadata": {"uid": node.uid, "labels": labels}})
+
+    def set_policy_status(self, key: Key, uid: str, status: Json) -> None:
+        with suppress(NotFound):
+            patch = {"metadata": {"uid": uid}, "status": status}
+            self._client.patch(resource_of(key), key.name, patch, key.namespace, "status")
 
     def labels_in_use(self) -> set[str]:
         return labels_in_use(self._client)

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from compatgate.cluster.platforms import NodePlatforms, kind_of
+from compatgate.cluster.policies import Policies
 from compatgate.cluster.pool_records import POOL_RECORDS, read_pool_record
 from compatgate.cluster.profiles import Profiles
 from compatgate.cluster.records import REQUIREMENT_RECORDS, read_requirement_record
@@ -37,6 +38,7 @@ class Caches:
         self.namespace = namespace
         self.fleet = Fleet(config.pool_labels, config.controller.pool_ttl, shared=True)
         self.profiles = Profiles(client, config)
+        self.policies = Policies(client)
         # A gate can come from anywhere, with or without our label; but a gated pod has no node.
         self.gated = Informer(client, Selection(PODS, fields="spec.nodeName="), _if_gated)
         self.placed = Informer(client, PLACED_PODS, PlacedReader())
@@ -79,6 +81,7 @@ class Caches:
         if config.pool_labels:
             self.about_nodes.append(self.pools)
         self.all: list[Informer[Any]] = [self.profiles.informer, self.gated, self.placed, *self.about_nodes]
+        self.all += self.policies.informers
 
     def nodes_known(self) -> bool:
         """Nothing is decided about nodes before this."""

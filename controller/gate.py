@@ -64,6 +64,7 @@ class GateReconciler(Reconciler[Key]):
         self.caches.gated.on_change(self._pod_changed)
         self.caches.profiles.informer.on_change(lambda namespace, *_: self.resume(namespace.name))
         self.caches.groups.on_change(lambda *_: self.resume())
+        self.caches.policies.on_change(self.resume)
         self.caches.fleet.on_change(self._node_changed)
         super().watch()
         self.caches.fleet.on_caught_up(lambda each: self._wake(self._by_requirement.followers(each)))

@@ -35,6 +35,7 @@ from controller.placed.drift import DriftReconciler
 from controller.placed.eviction import Evictor
 from controller.placed.stranded import StrandedReconciler
 from controller.placed.thresholds import ThresholdReconciler
+from controller.policies import PolicyReconciler
 from controller.pools import PoolKeeper
 from controller.reconciler import Context, Reconciler
 from controller.records import Records
@@ -83,7 +84,12 @@ def main(
     gate = GateReconciler(context, labeller, lookups.get, tallies.released)
     drift, stranded = DriftReconciler(context, evictor), StrandedReconciler(context, evictor)
     parts: list[Reconciler[Any]] = [labeller, gate, drift, stranded]
-    parts += PoolKeeper(context), Sweeper(context, labeller), ThresholdReconciler(context)
+    parts += (
+        PoolKeeper(context),
+        Sweeper(context, labeller),
+        ThresholdReconciler(context),
+        PolicyReconciler(context),
+    )
     loops = [records.loop, *(part.loop for part in parts)]
     for part in parts:
         part.watch()

@@ -6,6 +6,7 @@ import json
 import secrets
 import tarfile
 import tempfile
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Final
@@ -27,7 +28,7 @@ class Registry:
         command = [str(binaries / "crane"), "registry", "serve", f"--address={self.address}"]
         self.process = supervisor.add("registry", command, Endpoint(self.address, "/v2/")).start()
 
-    def push(self, spec: str | None = None, name: str | None = None) -> str:
+    def push(self, spec: str | None = None, name: str | None = None, env: Sequence[str] = ()) -> str:
         """Push a tiny image, attach `spec` if there is one, and give the image's reference.
 
         Every push has a digest of its own. Without a `name` (`repository:tag`) it has a new
@@ -38,6 +39,7 @@ class Registry:
         config = {
             "os": "linux",
             "architecture": "amd64",
+            "config": {"Env": list(env)},
             "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]},
         }
         self._oras(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from compatgate.kube.client import Client
 from compatgate.kube.errors import NotFound
-from compatgate.kube.resources import NODE_FEATURES, NODES, Resource
+from compatgate.kube.resources import CLUSTER_POLICIES, NODE_FEATURES, NODES, POLICIES, Resource
 from compatgate.objects import Json
 from sandbox.affinity import admits
 from sandbox.binaries import ensure_binaries
@@ -51,13 +51,21 @@ class Sandbox:
         for webhook in self.product.replicas("webhook") if NODES in (resources or (NODES,)) else ():
             webhook.wait_for(partial(self._caught_up, webhook, NODES), f"{webhook.name} to see all nodes")
 
-    def _caught_up(self, controller: Process, resource: Resource) -> bool:
+    def settle_policies(self) -> None:
+        """The same for policies, which the webhooks watch too."""
+        for server in (*self.product.replicas("controller"), *self.product.replicas("webhook")):
+            for resource in (CLUSTER_POLICIES, POLICIES):
+                server.wait_for(
+                    partial(self._caught_up, server, resource), f"{server.name} to see all policies"
+                )
+
+    def _caught_up(self, server: Process, resource: Resource) -> bool:
         try:
             versions = [int(item["metadata"]["resourceVersion"]) for item in self.client.items(resource)]
         except NotFound:
             return True
         # A deletion has no version that a list would show, but it shows in the count.
-        read = partial(controller.ops.metrics().get, resource=resource.plural)
+        read = partial(server.ops.metrics().get, resource=resource.plural)
         count, version = read("compatgate_informer_objects"), read("compatgate_informer_resource_version")
         return count == len(versions) and (version or 0) >= max(versions, default=0)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Final
 
 from compatgate.names import DEFAULT_NAMESPACE
+from compatgate.sources.schema import policy_schema
 from sandbox.binaries import ensure_binaries
 from sandbox.processes import run
 from tools.dashboard import dashboard
@@ -18,6 +19,7 @@ def generated(helm: Path) -> Iterator[tuple[Path, str]]:
     """Each file, and what it should hold."""
     yield CHART / "values.schema.json", json.dumps(values_schema(), indent=1) + "\n"
     yield CHART / "files" / "dashboard.json", json.dumps(dashboard(), indent=1) + "\n"
+    yield CHART / "files" / "policy-schema.json", json.dumps(policy_schema(), indent=1) + "\n"
     # Without the hooks, which kubectl would run at once.
     rendered = run([helm, "template", "compatgate", CHART, "--namespace", DEFAULT_NAMESPACE, "--no-hooks"])
     lines = [line for line in rendered.splitlines() if line.strip() and not line.startswith("# Source:")]

@@ -59,6 +59,8 @@ def values_schema() -> Json:
     )
     # Helm adds these two to the values of a chart that is another's dependency.
     values["properties"] |= {"global": anything, "enabled": flag}
+    # Not required, so that an upgrade with --reuse-values from a chart without it is valid.
+    values["properties"]["installCRDs"] = flag
     definitions = config.pop("$defs") | {"Configuration": config}
     return {"$schema": "http://json-schema.org/draft-07/schema#", **values, "definitions": definitions}
 

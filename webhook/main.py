@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from compatgate.cluster.platforms import NodePlatforms
+from compatgate.cluster.policies import Policies
 from compatgate.cluster.profiles import Profiles
 from compatgate.cluster.queries import find_secret
 from compatgate.config.model import Configuration
@@ -65,9 +66,9 @@ def main(
         collect_less_often()
         draining, never = threading.Event(), threading.Event()
         certificate = ServingCertificate(cert_dir, metrics)
-        profiles = Profiles(client, config)
+        profiles, policies = Profiles(client, config), Policies(client)
+        informers: list[Informer[Any]] = [profiles.informer, platforms.informer, *policies.informers]
         app = create_app(Admission(config.webhook, namespace, lookups, profiles), metrics)
-        informers: list[Informer[Any]] = [profiles.informer, platforms.informer]
         export_informers(informers, metrics)
 
         def ready() -> list[str]:

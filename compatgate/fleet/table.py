@@ -109,6 +109,17 @@ class NodeTable:
     def match(self, requirement: Requirement) -> Match:
         return self._index.match(self._ask(requirement))
 
+    def count(self, requirement: Requirement) -> int | None:
+        """The nodes that meet it; None until known. Unlike `match`, it adds no work to each node's change."""
+        in_use = requirement.key in self._asked
+        if not self.current(requirement):
+            return None
+        count = len(self._index.match(requirement).nodes)
+        if not in_use:
+            del self._asked[requirement.key]
+            self._index.forget(requirement.key)
+        return count
+
     def score(self, requirement: Requirement, name: str) -> int | None:
         return self._index.score(self._ask(requirement), name)
 

@@ -40,3 +40,5 @@ WEBHOOK_CONFIGURATIONS: Final = Resource("admissionregistration.k8s.io/v1", "mut
 NODE_FEATURES: Final = Resource("nfd.k8s-sigs.io/v1alpha1", "nodefeatures")
 OPENSHIFT_NODE_FEATURES: Final = Resource("nfd.openshift.io/v1alpha1", "nodefeatures")
 NODE_FEATURE_GROUPS: Final = Resource("nfd.k8s-sigs.io/v1alpha1", "nodefeaturegroups")
+CLUSTER_POLICIES: Final = Resource("compatgate.io/v1alpha1", "clustercompatibilitypolicies")
+POLICIES: Final = Resource("compatgate.io/v1alpha1", "compatibilitypolicies")

@@ -29,7 +29,7 @@ _FIELDS: Final = ("images", "architectures", "compatibilities", "ignore", "requi
 _IMAGE_FIELDS: Final = ("repository", "versions", "tags", "exceptTags", "digests")
 _REPOSITORY: Final = re.compile(r"(?:[A-Za-z0-9.*?-]+|\[[0-9a-f:]+\])(?::[0-9*?]+)?(?:/[a-z0-9._*?-]+)+")
 _AROUND_REPOSITORY: Final = re.compile(r"^[a-z]+://|/+$|(?::[^/@]*)?(?:@.*)?$")
-_TAG: Final = re.compile(r"[A-Za-z0-9_.*?-]+")
+TAG_GLOB: Final = re.compile(r"[A-Za-z0-9_.*?-]+")
 _ALIASES: Final = {"x86_64": "amd64", "x86-64": "amd64", "aarch64": "arm64"}
 
 
@@ -155,7 +155,7 @@ class _PolicyReader:
         return versions
 
     def _tags(self, value: Any, path: str) -> Globs | None:
-        globs = self._all(value, path, _TAG, "a tag, in which * and ? are wildcards")
+        globs = self._all(value, path, TAG_GLOB, "a tag, in which * and ? are wildcards")
         return self._globs(globs, path) if globs else None
 
     def _all(self, value: Any, path: str, form: re.Pattern[str], expected: str) -> list[str]:

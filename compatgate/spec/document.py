@@ -5,6 +5,8 @@ and let the last of two equal keys win.
 """
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Final
 
@@ -63,10 +65,21 @@ def is_null(node: Node) -> bool:
 
 
 def load(data: bytes, source: str) -> Document:
+    with _building(data, source) as builder:
+        return builder.document()
+
+
+def load_all(data: bytes, source: str) -> list[Node]:
+    """The root of each document that is not empty. The limits hold for all of them together."""
+    with _building(data, source) as builder:
+        return [root for _, root in builder.roots()]
+
+
+@contextmanager
+def _building(data: bytes, source: str) -> Iterator["_Builder"]:
     text = _decode(data, source)
     try:
-        parser = _LOADER(text)
-        return _Builder(parser, source).document()
+        yield _Builder(_LOADER(text), source)
     except yaml.MarkedYAMLError as error:
         problem = error.problem or "syntax error"
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -125,17 +138,20 @@ class _Builder:
     deepest: int = 0
     expressions: int = 0
 
+    def roots(self) -> Iterator[tuple[int, Node]]:
+        """Each with the line on which its document starts."""
+        while not isinstance(event := self.parser.get_event(), yaml.StreamEndEvent):
+            if isinstance(event, yaml.DocumentStartEvent) and not is_null(
+                node := self._node(self.parser.get_event(), 0)
+            ):
+                yield event.start_mark.line + 1 if event.start_mark else node.line, node
+
     def document(self) -> Document:
         root: Node | None = None
-        while not isinstance(event := self.parser.get_event(), yaml.StreamEndEvent):
-            if not isinstance(event, yaml.DocumentStartEvent):
-                continue
-            if is_null(node := self._node(self.parser.get_event(), 0)):
-                continue
+        for line, node in self.roots():
             if root is not None:
                 raise self._error(
-                    event.start_mark.line + 1 if event.start_mark else node.line,
-                    "a second YAML document starts here; put all sets in one list of compatibilities",
+                    line, "a second YAML document starts here; put all sets in one list of compatibilities"
                 )
             root = node
         if root is None:

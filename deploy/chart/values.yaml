@@ -12,6 +12,9 @@ image:
 # The content of the configuration file. It also decides which permissions are granted.
 config: {}
 
+# The CRDs of the two kinds of policy. They are upgraded with the chart, and stay when it is uninstalled.
+installCRDs: true
+
 logLevel: info
 # The address that the programs listen on. Use "[::]" in an IPv6 cluster.
 listenHost: 0.0.0.0

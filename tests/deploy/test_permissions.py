@@ -6,6 +6,8 @@ import pytest
 
 from tests.deploy.chart import EVERYTHING, render
 
+POLICIES = ("clustercompatibilitypolicies", "compatibilitypolicies")
+
 
 def grants(objects, account):
     """Such as `cluster list pods` or `namespace get secrets/NAME`."""
@@ -26,12 +28,14 @@ def defaults(binaries):
 
 def test_the_webhook_can_change_nothing(defaults):
     expected = {f"cluster {verb} namespaces" for verb in ("get", "list", "watch")} | {"cluster get secrets"}
+    expected |= {f"cluster {verb} {kind}" for verb in ("list", "watch") for kind in POLICIES}
     assert grants(defaults, "webhook") == expected | {"cluster list nodes", "cluster watch nodes"}
 
 
-def test_outside_its_namespace_the_controller_writes_only_pods_nodes_and_events(defaults):
+def test_outside_its_namespace_the_controller_writes_only_pods_nodes_events_and_statuses(defaults):
     cluster = {each for each in grants(defaults, "controller") if each.startswith("cluster")}
     writes = {each for each in cluster if each.split()[1] not in ("get", "list", "watch")}
+    writes ^= {f"cluster patch {kind}/status" for kind in POLICIES}
     assert writes == {f"cluster {w}" for w in ("patch pods", "patch nodes", "create events", "patch events")}
 
 
@@ -84,7 +88,11 @@ def test_the_security_page_has_a_row_for_every_rule(binaries):
             for verb in verbs.split(",")
         }
         granted = {
-            (scope, verb, resource if resource.startswith("pods/") else resource.partition("/")[0])
+            (
+                scope,
+                verb,
+                resource if resource.endswith(("/eviction", "/status")) else resource.partition("/")[0],
+            )
             for scope, verb, resource in map(str.split, grants(objects, account))
         }
         assert documented == granted, account

@@ -79,6 +79,7 @@ def test_the_chart_allows_every_request_of_the_reconcilers(sandbox, fleet, names
         ("label_pod", key, pod["metadata"]["uid"], {"compatgate.io/drift": None}),
         ("evict", key, {"uid": "another"}),
         ("label_node", read_node(fleet.node("a")), {"compat.compatgate.io/" + "0" * 32: None}),
+        ("set_policy_status", key, "another", {}),
         ("labels_in_use",),
         *[("put_record", record.body())] * 2,
         ("find_record", name),

@@ -12,6 +12,7 @@ from compatgate.kube.resources import NODES, PODS, WEBHOOK_CONFIGURATIONS
 from compatgate.names import DEFAULT_NAMESPACE, GATE, NODE_LABEL_PREFIX, STATE_LABEL
 from compatgate.objects import labels_of
 from sandbox import objects
+from sandbox.helm import CHECKOUT
 from sandbox.objects import gates, needs
 from sandbox.processes import local_environment
 from sandbox.stack import start_sandbox
@@ -138,6 +139,8 @@ def test_uninstall_leaves_no_pod_gated_and_only_the_labels_that_live_pods_need(b
         spare = run_by_label(sandbox, labelled, "goes", "SHA")
         labelled.delete_pod("goes")
         assert hashes_on_nodes(sandbox) == needed | spare
+        sandbox.kubectl("apply", "-f", CHECKOUT / "examples" / "policies")
+        policies = sandbox.kubectl("get", "compatgate", "-o", "name")
         fits_nowhere = sandbox.registry.push(needs("AMXTILE"))
         labelled.run("held", fits_nowhere)
         labelled.wait_event("held", "NoCompatibleNodes")
@@ -177,3 +180,5 @@ def test_uninstall_leaves_no_pod_gated_and_only_the_labels_that_live_pods_need(b
             labelled.wait_bound(name)
         assert hashes_on_nodes(sandbox) == needed
         wait_for(lambda: not leftovers(sandbox), "the last object to go")
+        assert "/mongo" in policies
+        assert sandbox.kubectl("get", "compatgate", "-o", "name") == policies

@@ -1,0 +1,44 @@
+"""Policies from files. What reads them is imported only when there is one."""
+
+import re
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Final
+
+from compatgate.cli.errors import CommandError
+from compatgate.cli.inputs.documents import File, read_file
+from compatgate.cli.render.findings import is_error
+from compatgate.spec.limits import MAX_BYTES
+from compatgate.text import decoded
+
+if TYPE_CHECKING:
+    from compatgate.sources.policy import Policy
+
+_HEADER: Final = re.compile(
+    r"""(?:^|[\r{,])[ \t-]*"?"""
+    r"""(?:kind"?:\s*["']?\w*CompatibilityPolicy|apiVersion"?:\s*["']?compatgate\.io/)""",
+    re.MULTILINE,
+)
+
+
+def holds_policies(file: File) -> bool:
+    """As against a spec. It goes by the header alone, so that a broken policy is still told to be one."""
+    try:
+        return bool(_HEADER.search(decoded(file.data)))
+    except UnicodeDecodeError:
+        return False
+
+
+def policies_in(file: File, namespace: str) -> list["Policy"]:
+    from compatgate.sources.files import read_policy_file
+
+    result = read_policy_file(file.data, namespace)
+    if errors := [each for each in result.findings if is_error(each)]:
+        raise CommandError(
+            *(f"{file.name}: line {e.line}: {e.field and f'{e.field}: '}{e.message}" for e in errors)
+        )
+    return result.policies
+
+
+def read_policies(paths: Iterable[str], namespace: str) -> list["Policy"]:
+    """`namespace` is for a tenant's policy that names none."""
+    return [policy for path in paths for policy in policies_in(read_file(path, MAX_BYTES), namespace)]

@@ -1,0 +1,156 @@
+"""Policies in a file, judged as `kubectl apply` and then the servers would judge them."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Final
+
+from compatgate.names import CLUSTER_POLICY_KIND, POLICY_API, POLICY_KIND
+from compatgate.objects import Json
+from compatgate.sources.parse import read_policy
+from compatgate.sources.policy import Policy
+from compatgate.sources.schema import policy_schema
+from compatgate.spec import limits
+from compatgate.spec.coercion import coerced
+from compatgate.spec.document import Mapping, Node, Scalar, Sequence, is_null, load_all
+from compatgate.spec.errors import SpecError, quoted
+from compatgate.spec.lint import Finding, Severity, lint
+from compatgate.text import closest, plain
+
+_KINDS: Final = (CLUSTER_POLICY_KIND, POLICY_KIND)
+_NUMBER: Final = re.compile(r"-?[0-9]{1,20}(\.[0-9]+)?(e[+-][0-9]+)?")
+_LABEL: Final = r"[a-z0-9]([a-z0-9-]*[a-z0-9])?"
+_NAME: Final = re.compile(rf"(?=.{{1,253}}$){_LABEL}(\.{_LABEL})*")
+_TYPES: Final[dict[str, tuple[type, str]]] = {
+    "string": (str, "text; quote it"),
+    "integer": (int, "a whole number, without quotes"),
+    "array": (list, "a list; write it in [brackets]"),
+    "object": (dict, "a mapping"),
+}
+
+
+@dataclass(slots=True)
+class PolicyFile:
+    policies: list[Policy] = field(default_factory=list)
+    """The valid ones."""
+    findings: list[Finding] = field(default_factory=list)
+    """At most one error for each policy."""
+
+
+def read_policy_file(data: bytes, namespace: str = "default") -> PolicyFile:
+    """Objects of other groups are passed over. `namespace` is for a tenant's policy that names none."""
+    result = PolicyFile()
+    try:
+        if len(data) > limits.MAX_BYTES:
+            raise SpecError(f"larger than the limit of {limits.MAX_BYTES >> 20} MiB; split it")
+        nodes = [node for root in load_all(data, "") for node in _objects(root)]
+    except SpecError as error:
+        return PolicyFile(findings=[Finding(Severity.ERROR, error.line, error.field, error.message)])
+    for node in nodes:
+        if not _is_ours(obj := _as_json(node)):
+            continue
+        try:
+            policy = _read(obj, namespace)
+            if any(policy.key == each.key for each in result.policies):
+                raise SpecError(
+                    "an earlier policy has this name, and would be replaced", field="metadata.name"
+                )
+        except SpecError as error:
+            result.findings.append(_located(node, Severity.ERROR, error.field, error.message))
+        else:
+            result.policies.append(policy)
+            result.findings += [_located(node, Severity.WARNING, *each) for each in _warnings(policy)]
+    if not result.policies and not result.findings:
+        result.findings.append(Finding(Severity.ERROR, 1, "", f"holds no {' or '.join(_KINDS)}"))
+    return result
+
+
+def _objects(root: Node) -> list[Node]:
+    items = root.entries["items"][1] if isinstance(root, Mapping) and "items" in root.entries else root
+    return items.items if isinstance(items, Sequence) else [root]
+
+
+def _is_ours(obj: Any) -> bool:
+    return isinstance(obj, dict) and (
+        obj.get("kind") in _KINDS or str(obj.get("apiVersion")).startswith("compatgate.io/")
+    )
+
+
+def _as_json(node: Node) -> Any:
+    """With the types that kubectl guesses."""
+    if isinstance(node, Mapping):
+        return {name: _as_json(value) for name, (_, value) in node.entries.items() if not is_null(value)}
+    if isinstance(node, Sequence):
+        return [_as_json(item) for item in node.items]
+    if not node.bare or is_null(node):
+        return None if node.bare else node.text
+    if number := _NUMBER.fullmatch(text := coerced(node.text)):
+        return float(text) if number[1] or number[2] else int(text)
+    return {"true": True, "false": False}.get(text, node.text)
+
+
+def _read(obj: Json, namespace: str) -> Policy:
+    if obj.get("apiVersion") != POLICY_API:
+        raise SpecError(f"write apiVersion: {POLICY_API}", field="apiVersion")
+    if obj.get("kind") not in _KINDS:
+        raise SpecError(f"write {' or '.join(_KINDS)}", field="kind")
+    metadata = {"namespace": namespace} | (found if isinstance(found := obj.get("metadata"), dict) else {})
+    for part in ("name", "namespace"):
+        if not isinstance(name := metadata.get(part), str) or not _NAME.fullmatch(name):
+            raise SpecError("expected lower-case letters, digits, '-' and '.'", field=f"metadata.{part}")
+    policy = read_policy(obj | {"metadata": metadata})
+    if policy.fault:
+        path, _, message = policy.fault.partition(": ")
+        raise SpecError(message, field=path)
+    _check_schema(obj | {"status": {}}, policy_schema(), "")
+    return policy
+
+
+def _check_schema(value: Any, schema: Json, path: str) -> None:
+    """The API server is stricter about form than the reader of specs."""
+
+    def refusal(message: str, below: str = "") -> SpecError:
+        return SpecError(f"the API server would refuse this: {message}", field=f"{path}{below}".lstrip("."))
+
+    if (typed := _TYPES.get(schema.get("type", ""))) and type(value) is not typed[0]:
+        raise refusal(f"expected {typed[1]}")
+    if value not in schema.get("enum", [value]):
+        raise refusal(f"write {quoted(closest(value, schema['enum'], 0) or '')}")
+    for position, item in enumerate(value if "items" in schema else ()):
+        _check_schema(item, schema["items"], f"{path}[{position}]")
+    properties, others = schema.get("properties", {}), schema.get("additionalProperties")
+    for name, each in value.items() if properties or others else ():
+        if name not in properties and not others:
+            raise refusal(
+                f"unknown field; did you mean {quoted(closest(name, properties, 0) or '')}?", f".{name}"
+            )
+        _check_schema(each, properties.get(name, others), f"{path}.{name}")
+    needed = [[name] for name in schema.get("required", ())]
+    needed += [[each["required"][0] for each in schema["anyOf"]]] if "anyOf" in schema else []
+    if missing := next((names for names in needed if value.keys().isdisjoint(names)), None):
+        raise refusal(f"add {' or '.join(missing)}")
+
+
+def _warnings(policy: Policy) -> Iterator[tuple[str, str]]:
+    if not (policy.spec or policy.ignore or policy.require_artifact):
+        yield "spec", "this policy does nothing; add compatibilities, ignore or requireArtifact"
+    for finding in lint(policy.spec.source) if policy.spec else ():
+        # That client reads artifacts, never policies.
+        if not re.search("NFD's (own )?client", finding.message):
+            yield f"spec.{finding.field}", finding.message
+
+
+def _located(node: Node, severity: Severity, path: str, message: str) -> Finding:
+    """On the line of the field, or of the nearest one above it that is written."""
+    line, rest = node.line, f".{path}"
+    while not isinstance(node, Scalar):
+        steps: dict[str, tuple[Node, Node]]
+        if isinstance(node, Mapping):
+            steps = {f".{name}": entry for name, entry in node.entries.items()}
+        else:
+            steps = {f"[{position}]": (item, item) for position, item in enumerate(node.items)}
+        if not (step := max(filter(rest.startswith, steps), key=len, default="")):
+            break
+        start, node = steps[step]
+        line, rest = start.line, rest.removeprefix(step)
+    return Finding(severity, line, plain(path, 250), message)

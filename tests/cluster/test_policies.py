@@ -1,0 +1,36 @@
+from compatgate.cluster.policies import Policies, list_policies
+from compatgate.kube.client import Client
+from compatgate.kube.resources import CLUSTER_POLICIES
+from sandbox.helm import CHECKOUT
+from sandbox.waiting import wait_for
+
+
+def test_policies_are_unknown_from_when_their_kind_appears_until_they_are_listed(control_plane):
+    client = Client.connect(control_plane.kubeconfig)
+    policies = Policies(client)
+    assert policies.current().policies == ()
+    assert list_policies(client) == []
+
+    try:
+        control_plane.kubectl(
+            "apply", "-f", CHECKOUT / "deploy" / "manifests.yaml", "-l", "compatgate.io/keep"
+        )
+        control_plane.kubectl("wait", "crd", "-l", "compatgate.io/keep", "--for=condition=Established")
+        control_plane.kubectl("apply", "-f", CHECKOUT / "examples" / "policies" / "mongo.yaml")
+        wait_for(lambda: policies.current() is None, "the new kinds to be noticed")
+
+        for informer in policies.informers:
+            informer._list()
+        listed = policies.current()
+        assert (
+            [each.name for each in listed.policies]
+            == [each.name for each in list_policies(client)]
+            == ["mongo"]
+        )
+
+        policies.informers[0]._accept(
+            client.patch(CLUSTER_POLICIES, "mongo", {"status": {"fittingNodes": 1}}, subresource="status")
+        )
+        assert policies.current() is listed
+    finally:
+        control_plane.kubectl("delete", "crd", "-l", "compatgate.io/keep")
