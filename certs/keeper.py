@@ -11,8 +11,8 @@ from certs.plan import (
     Authority,
     Blocked,
     CreateAuthority,
+    Issuance,
     Issue,
-    Policy,
     Publish,
     Rest,
     UpdateAuthority,
@@ -36,7 +36,7 @@ _BETWEEN_STEPS = 0.02
 class Keeper:
     """With no policy it makes nothing, and only publishes the serving Secret's ca.crt."""
 
-    def __init__(self, store: Store, policy: Policy | None, metrics: CollectorRegistry) -> None:
+    def __init__(self, store: Store, policy: Issuance | None, metrics: CollectorRegistry) -> None:
         self._store = store
         self._policy = policy
         self._fault = "the certificate and the caBundle are not in place yet"

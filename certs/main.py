@@ -6,7 +6,7 @@ from collections.abc import Callable
 import click
 
 from certs.keeper import Keeper
-from certs.plan import Policy
+from certs.plan import Issuance
 from certs.store import Store
 from compatgate.config.fields import parse_duration
 from compatgate.installation import (
@@ -73,7 +73,7 @@ def main(
     stop = stop_on_signal()
     client, metrics = Client.connect(kubeconfig, agent=CERTS), new_registry()
     names = (service_name(WEBHOOK, namespace), service_name(CONTROLLER, namespace))
-    policy = None if publish_only else Policy(names, lifetime, ca_lifetime, trust_delay, overlap)
+    policy = None if publish_only else Issuance(names, lifetime, ca_lifetime, trust_delay, overlap)
     keeper = Keeper(Store(client, Key(namespace, secret)), policy, metrics)
     loop = Loop(_KEY, keeper.reconcile)
 

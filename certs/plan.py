@@ -27,7 +27,7 @@ _RENEW_AT = 2 / 3
 
 
 @dataclass(frozen=True, slots=True)
-class Policy:
+class Issuance:
     names: tuple[str, ...]
     lifetime: float
     ca_lifetime: float
@@ -110,7 +110,7 @@ Write = CreateAuthority | UpdateAuthority | Publish | Issue | UpdateTrust
 Step = Write | Rest | Blocked
 
 
-def plan(seen: Observed, policy: Policy, now: float) -> Step:
+def plan(seen: Observed, policy: Issuance, now: float) -> Step:
     authority = seen.authority
     if _belongs_to_someone_else(seen):
         return Blocked(
@@ -142,7 +142,7 @@ def plan_publishing(seen: Observed, now: float) -> Publish | Rest | Blocked:
 
 
 def _plan_serving(
-    seen: Observed, authority: Authority, published_at: float, policy: Policy, now: float
+    seen: Observed, authority: Authority, published_at: float, policy: Issuance, now: float
 ) -> Step:
     serving = seen.serving
     if serving and seen.serving_trust != authority.bundle:

@@ -81,6 +81,7 @@ class Front:
         self.requests: list[Request] = []
         self._upstream = upstream
         self._handlers: list[tuple[str, Reply | Handler]] = []
+        self._deleted: set[tuple[str, str]] = set()
         self._attached: dict[tuple[str, str], list[dict[str, Any]]] = {}
         self._mended = threading.Event()
         self._server = _Server(self._answer, tls)
@@ -144,12 +145,15 @@ class Front:
             tag = f"/v2/{repository}/manifests/{target.replace(':', '-')}"
             tagged = self.forward(replace(request, path=tag))
             earlier = json.loads(tagged.body)["manifests"] if tagged.status == 200 else []
-            return index(earlier + self._attached.get((repository, target), []))
+            listed = earlier + self._attached.get((repository, target), [])
+            return index([entry for entry in listed if (repository, entry["digest"]) not in self._deleted])
         if self.referrers and kind == "manifests" and target.startswith("sha256-"):
             return error(404)
         reply = self.forward(request)
         if self.referrers and (request.method, kind, reply.status) == ("PUT", "manifests", 201):
             self._record(repository, request.body, reply)
+        if (request.method, reply.status) == ("DELETE", 202):
+            self._deleted.add((repository, target))
         return reply
 
     def forward(self, request: Request) -> Reply:

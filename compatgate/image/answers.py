@@ -43,6 +43,8 @@ class Artifact:
     digest: str
     """Of the artifact's manifest."""
     spec: Spec = field(compare=False, repr=False)
+    subject: str = field(default="", compare=False)
+    """The digest of the index or the build that it is attached to."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,9 +8,9 @@ from certs.plan import (
     Authority,
     Blocked,
     CreateAuthority,
+    Issuance,
     Issue,
     Observed,
-    Policy,
     Publish,
     Rest,
     UpdateAuthority,
@@ -22,7 +22,7 @@ from compatgate.certificates import expires, in_date, read_certificates, vouched
 
 START = 1_800_000_000
 HOUR, DAY = 3600, 86400
-POLICY = Policy(("webhook.svc",), lifetime=90 * DAY, ca_lifetime=900 * DAY, trust_delay=60, overlap=HOUR)
+POLICY = Issuance(("webhook.svc",), lifetime=90 * DAY, ca_lifetime=900 * DAY, trust_delay=60, overlap=HOUR)
 EMPTY = Observed(published=(b"",))
 
 
@@ -134,7 +134,7 @@ def test_an_operators_ca_is_published_only_if_it_vouches_for_the_certificate(set
 def test_whatever_a_slow_pod_serves_a_slow_api_server_trusts(seed):
     """Through renewals and lost Secrets, with API servers up to 50 s behind and kubelets up to 300 s."""
     rng = random.Random(seed)
-    policy = Policy(("webhook.svc",), lifetime=3000, ca_lifetime=7000, trust_delay=60, overlap=400)
+    policy = Issuance(("webhook.svc",), lifetime=3000, ca_lifetime=7000, trust_delay=60, overlap=400)
     seen = settle(EMPTY, START, policy)[0]
     bundles, served = {START: seen.published[0]}, {START: seen.serving.certificate}
 

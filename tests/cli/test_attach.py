@@ -122,7 +122,8 @@ def test_attaching_the_same_spec_again_writes_nothing(crane, new_front):
     image = proxy.image(crane.push())
     first = attach(image, AVX2).data
     proxy.requests.clear()
-    assert attach(image, AVX2).data == first | {"changed": False}
+    again = attach(image, AVX2).data
+    assert (again["artifact"], first["changed"], again["changed"]) == (first["artifact"], True, False)
     assert not proxy.seen("PUT|POST")
 
 

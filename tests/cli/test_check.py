@@ -135,10 +135,13 @@ def test_an_unquoted_pci_class_in_a_features_file_stays_as_typed(write):
         (needs("AVX2"), "expected NodeFeature objects"),
         ({"kind": "Pod", "metadata": {"name": "p"}}, "holds a Pod"),
         ("a: [\nb: }", "n.yaml:2: neither JSON nor YAML"),
+        ("```yaml\nflags: {}\n```", "remove the Markdown fence on line 1"),
+        ("flags:\n\tcpu.cpuid: {}", "indent with spaces, not tabs"),
+        ("flags:\n\xa0\xa0cpu.cpuid: {elements: {AVX2: {}}}", "line 2 has a no-break space"),
         ("- " * 200_000, "nested more than"),
         ("&a [*a]", "n.yaml"),
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_a_file_that_holds_no_features_is_an_error_not_a_no(content, message, write):
     result = cli("check", "--spec", "-", "--features", write("n.yaml", content), stdin=needs("AVX2"))
@@ -155,6 +158,9 @@ def test_a_file_that_holds_no_features_is_an_error_not_a_no(content, message, wr
         (("--spec", "n.json", "--features", "n.json"), "n.json: line 1"),
         (("--spec", "spec.yaml", "--features", "n.json", "absent.json"), "absent.json: No such file"),
         (("--spec", "spec.yaml", "--platform", "amd64"), "such as linux/amd64"),
+        (("--spec", "spec.yaml", "--require-artifact"), "goes with an IMAGE"),
+        (("--spec", "spec.yaml", "-l", "a in b"), "expected KEY=VALUE"),
+        (("--spec", "spec.yaml", "--features", "n.json", "-l", "a=b"), "--selector needs labels"),
         (("spec.yaml",), "--spec spec.yaml"),
     ],
 )
@@ -169,3 +175,50 @@ def test_a_wrong_invocation_is_an_error(arguments, message, write):
 def test_names_cannot_steer_the_terminal_or_forge_a_line(check):
     result = check(spec(compatibility("SSE4", tag="\x1b]0;x\x07\nyes")), {"a\x1b[2J": features()})
     assert result.lines[3:] == [r"yes 1 a\x1b[2J meets set \x1b]0;x\x07\nyes"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "fault"),
+    [
+        ("", ""),
+        ("--min-nodes 2", ""),
+        ("--min-nodes 3", "3 uncordoned nodes must fit, and 2 can"),
+        ("--all-nodes", "--all-nodes: old cannot run it"),
+        ("--all-nodes --selector pool=new", ""),
+        ("--all-nodes -l pool=typo", "1 uncordoned node must fit, and none can"),
+        ("-l pool=old", "1 uncordoned node must fit, and none can"),
+    ],
+)
+def test_a_release_is_gated_on_the_selected_nodes_that_are_not_cordoned(flags, fault, write):
+    objects = []
+    for name, pool, flag in [
+        ("a", "new", "AVX2"),
+        ("b", "new", "AVX2"),
+        ("old", "old", "SSE"),
+        ("cordoned-fit", "old", "AVX2"),
+        ("cordoned-unfit", "new", "SSE"),
+    ]:
+        objects += [node(name, {"pool": pool}) | {"spec": {"unschedulable": "cordoned" in name}}]
+        objects += [node_feature(name, features(flag))]
+    arguments = (
+        "check",
+        "--spec",
+        "-",
+        "--features",
+        write("n.yaml", yaml.safe_dump_all(objects)),
+        *flags.split(),
+    )
+    text, data = cli(*arguments, stdin=needs("AVX2")), cli(*arguments, "-o", "json", stdin=needs("AVX2")).data
+    assert (text.code, data["passed"], data["faults"]) == (bool(fault), not fault, [fault] if fault else [])
+    assert fault in text.err
+    assert all(each["cordoned"] == ("cordoned" in each["name"]) for each in data["nodes"])
+
+
+@pytest.mark.parametrize(("rest", "fitting"), [("", ["amd64", "s390x"]), (f"---\n{needs('VX')}", ["amd64"])])
+def test_a_file_with_a_spec_for_each_platform_judges_each_node_by_its_own(rest, fitting, write):
+    text = f"# Platforms: linux/amd64\n{needs('AVX2')}---\n# Platforms: linux/arm64\n{needs('SVE')}{rest}"
+    names = "amd64", "arm64", "s390x"
+    objects = [node(name, {"kubernetes.io/arch": name}) for name in names]
+    objects += [node_feature(name, features("AVX2")) for name in names]
+    result = cli("check", "--spec", "-", "--features", write("n.json", objects), "-o", "json", stdin=text)
+    assert [each["name"] for each in result.data["nodes"] if each["compatible"]] == fitting

@@ -25,7 +25,9 @@ def blocks(language):
 
 @pytest.mark.parametrize("path", sorted(EXAMPLES.iterdir()), ids=lambda path: path.name)
 def test_an_example_is_clean_and_fits_the_nodes_that_it_should(path):
-    assert cli("lint", "--strict", path).code == 0
+    (linted,) = cli("lint", path, "-o", "json").data["files"]
+    expected = {"only compatgate knows gpu.nvidia"} if path.name == "cuda.yaml" else set()
+    assert {finding["message"].partition(";")[0] for finding in linted["findings"]} == expected
     nodes = cli("check", "--spec", path, "--features", ROOT / "examples" / "node-features.yaml", "-o", "json")
     assert {n["name"]: n["weight"] for n in nodes.data["nodes"] if n["compatible"]} == FITTING[path.name]
 

@@ -1,4 +1,7 @@
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -7,9 +10,15 @@ from compatgate.cli.inputs.documents import read_file
 from compatgate.cli.options import RegistryFlags, output_option, platform_option, registry_options
 from compatgate.cli.render.findings import finding_line, is_error
 from compatgate.cli.render.output import note, print_data, print_table, progress, say, warn
+from compatgate.spec.architectures import foreign_need
+from compatgate.spec.bundle import BundledSpec, split_specs
 from compatgate.spec.limits import MAX_BYTES
-from compatgate.spec.lint import lint
+from compatgate.spec.lint import lint_file
 from compatgate.text import plain
+
+if TYPE_CHECKING:
+    from compatgate.image.answers import Artifact
+    from compatgate.registry.oci.attachment import Attachment
 
 
 @click.command("attach")
@@ -22,37 +31,51 @@ def command(image: str, path: str, platform: str | None, registry: RegistryFlags
     """Lint a spec, and attach it to an image in its registry.
 
     It takes the place of any spec attached before. The image and its digest do not change.
+    A file from `show` or `draft` may hold a spec for each platform.
     """
     from compatgate.cli.inputs.registries import Finder, read_reference
-    from compatgate.registry.oci.attachment import CannotAttach, attach
+    from compatgate.registry.oci.attachment import attach
 
     reference = read_reference(image)
     name, data = read_file(path, MAX_BYTES)
-    findings = lint(data, name)
+    findings = lint_file(data, name)
     for finding in findings:
         note(*finding_line(name, finding))
     if any(map(is_error, findings)):
         raise CommandError(f"{name} has errors, so nothing was attached")
+    specs = split_specs(data, name)
+    if platform:
+        specs = [replace(_chosen(name, specs, platform), platforms=(platform,))]
 
     title = "spec.yaml" if path == "-" else plain(Path(path).name)
     with progress(f"Attaching {name} to {image}"), Finder(registry) as finder:
-        try:
-            done = finder.write(
-                reference, "attach to", lambda to: attach(to, reference, data, title, platform)
-            )
-        except CannotAttach as fault:
-            raise CommandError(*fault.args) from None
-    _warn_if_overridden(image, done.artifact, platform, registry)
+        done = finder.write(
+            reference, "attach to", lambda to: attach(to, reference, specs, title, bool(platform))
+        )
+    _warn_of_effects(image, specs, [attachment for _, attachment in done], registry)
     if output:
-        result = {"image": image, "platform": platform, "subject": done.subject, "artifact": done.artifact}
-        print_data(result | {"changed": done.changed}, output)
+        every = [{"platform": each or None, **asdict(attachment)} for each, attachment in done]
+        changed = any(attachment.changed for _, attachment in done)
+        print_data({"image": image, **every[0], "changed": changed, "attachments": every}, output)
         return
-    target = f"{image} ({platform})" if platform else image
-    say(f"Attached {name} to {target}." if done.changed else f"{target} has this spec already.")
-    print_table((), [("Subject:", done.subject), ("Artifact:", done.artifact)])
+    for each, attachment in done:
+        target = f"{image} ({each})" if each else image
+        say(f"Attached {name} to {target}." if attachment.changed else f"{target} has this spec already.")
+        print_table((), [("Subject:", attachment.subject), ("Artifact:", attachment.artifact)])
 
 
-def _warn_if_overridden(image: str, artifact: str, platform: str | None, registry: RegistryFlags) -> None:
+def _chosen(name: str, specs: Sequence[BundledSpec], platform: str) -> BundledSpec:
+    """The flag overrules the comment of a file's only spec."""
+    names = {platform, "/".join(platform.split("/")[:2])}
+    fitting = [spec for spec in specs if names.intersection(spec.platforms)]
+    if not (fitting := fitting or [spec for spec in specs if len(specs) == 1 or not spec.platforms]):
+        raise CommandError(f"{name} has no spec for {platform}")
+    return fitting[0]
+
+
+def _warn_of_effects(
+    image: str, specs: Sequence[BundledSpec], done: Sequence["Attachment"], registry: RegistryFlags
+) -> None:
     """Reads the image back as the controller will."""
     from compatgate.cli.inputs.registries import certain, look_up
     from compatgate.image.answers import Found
@@ -63,8 +86,23 @@ def _warn_if_overridden(image: str, artifact: str, platform: str | None, registr
         warn(f"attached, but {failure.args[0]}")
         return
     in_force = answer.artifacts if isinstance(answer, Found) else {}
-    others = [name for name, found in in_force.items() if not found or found.digest != artifact]
-    if others and not platform and "*" not in others:
+    new = {attachment.artifact for attachment in done}
+    governed = {name: found for name, found in in_force.items() if found and found.digest in new}
+    others = [name for name in in_force if name not in governed]
+    if others and not all(spec.platforms for spec in specs) and "*" not in others:
         warn(f"{', '.join(others)} keeps a spec of its own; replace that one with --platform")
-    elif len(others) == len(in_force):
+    elif not governed:
         warn("the new spec is not in force yet; see what is with `compatgate show`")
+    _warn_of_exclusions(image, governed)
+
+
+def _warn_of_exclusions(image: str, governed: "dict[str, Artifact]") -> None:
+    needs = {name: foreign_need(found.spec, name.partition("/")[2]) for name, found in governed.items()}
+    for name, need in needs.items():
+        if need:
+            served = (other for other in needs if not needs[other] and governed[other] == governed[name])
+            cure = "attach a spec for that architecture"
+            if other := next(served, None):
+                cure = f"run `compatgate detach {image}` and attach with --platform {other}, "
+                cure += f"or give it a spec of its own with --platform {name}"
+            warn(f"no {name} node can run this image now, since none has {need}; {cure}")

@@ -16,6 +16,7 @@ from compatgate.cli.render.output import note, print_data, print_source, say
 from compatgate.image.answers import Artifact, Found
 from compatgate.matching.requirement import ANY_PLATFORM
 from compatgate.objects import Json
+from compatgate.spec.bundle import WHOLE_IMAGE
 from compatgate.text import decoded
 
 if TYPE_CHECKING:
@@ -86,6 +87,7 @@ def _describe(artifact: Artifact | None, platforms: list[str]) -> Json:
     return {
         "platforms": platforms,
         "digest": artifact and artifact.digest,
+        "subject": artifact and artifact.subject,
         "specDigest": artifact and artifact.spec.digest,
         "spec": artifact and decoded(artifact.spec.source),
     }
@@ -96,11 +98,13 @@ def _print(image: str, digest: str | None, artifacts: Artifacts) -> None:
     say(f"# Image:     {image}")
     say(f"# Digest:    {digest}")
     documents = 0
-    for artifact, platforms in _by_artifact(artifacts).items():
+    # Platforms without a spec come first, where their lines are not taken for the end of a spec.
+    for artifact, platforms in sorted(_by_artifact(artifacts).items(), key=lambda each: bool(each[0])):
         if artifact and documents:
             say("---")
         if platforms != [ANY_PLATFORM]:
-            say(f"# Platforms: {', '.join(platforms)}")
+            whole = f" {WHOLE_IMAGE}" if artifact and artifact.subject == digest else ""
+            say(f"# Platforms: {', '.join(platforms)}{whole}")
         say(f"# Artifact:  {artifact.digest if artifact else 'none'}")
         if artifact:
             say(f"# Spec:      {artifact.spec.digest}")

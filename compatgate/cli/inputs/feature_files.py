@@ -15,6 +15,8 @@ from compatgate.fleet.node_features import FeatureReport, merge_reports, rank_of
 from compatgate.matching.features import Features, FeatureStore, attribute_feature
 from compatgate.names import NFD_NODE_LABEL
 from compatgate.objects import Json, Key
+from compatgate.slips import no_break_space, syntax_hint
+from compatgate.text import decoded
 
 _MAX_BYTES: Final = 1 << 30
 _MAX_DEPTH: Final = 64
@@ -33,6 +35,7 @@ def read_candidates(paths: Sequence[str], platform: str | None) -> list[Describe
     named: dict[str, dict[Key, FeatureReport]] = {}
     bare: list[tuple[str, Features]] = []
     labelled: dict[str, Mapping[str, str]] = {}
+    cordoned: set[str] = set()
     for path in dict.fromkeys(paths):
         file = read_file(path, _MAX_BYTES)
         objects = [obj for document in _documents(file) for obj in _objects(document, file.name)]
@@ -41,6 +44,8 @@ def read_candidates(paths: Sequence[str], platform: str | None) -> list[Describe
             name, labels = _text(metadata, "name"), _mapping(metadata, "labels")
             if obj.get("kind") == "Node" and name:
                 labelled[name] = attribute_feature(labels).attributes()
+                if _mapping(obj, "spec").get("unschedulable") in (True, "true", "True"):
+                    cordoned.add(name)
             elif node := _text(labels, NFD_NODE_LABEL) or name:
                 key = Key(_text(metadata, "namespace"), name)
                 spec = _mapping(obj, "spec") | {"features": _features(obj, file.name)}
@@ -64,6 +69,7 @@ def read_candidates(paths: Sequence[str], platform: str | None) -> list[Describe
             chosen or _platform(labelled.get(name, {}), nodes.get(name)),
             nodes.get(name),
             labelled.get(name),
+            name in cordoned,
         )
         for name in sorted({*nodes, *labelled})
     ]
@@ -75,16 +81,23 @@ def _documents(file: File) -> list[object]:
     with suppress(orjson.JSONDecodeError):
         return [orjson.loads(file.data)]
     try:
+        text = decoded(file.data)
+    except UnicodeDecodeError:
+        raise CommandError(f"{file.name}: not UTF-8 or UTF-16 text; save it as UTF-8") from None
+    if slip := no_break_space(text):
+        raise CommandError(f"{file.name}: {slip}")
+    try:
         depth = 0
         # libyaml builds a document by recursion in C, which deep nesting would crash.
-        for event in yaml.parse(file.data, _LOADER):
+        for event in yaml.parse(text, _LOADER):
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             if depth > _MAX_DEPTH:
                 raise CommandError(f"{file.name}: nested more than {_MAX_DEPTH} deep")
-        return [document for document in yaml.load_all(file.data, _LOADER) if document]
+        return [document for document in yaml.load_all(text, _LOADER) if document]
     except yaml.MarkedYAMLError as error:
-        line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise CommandError(f"{file.name}{line}: neither JSON nor YAML: {error.problem}") from None
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        hint = syntax_hint(error.problem or "", text, line)
+        raise CommandError(f"{file.name}:{line}: neither JSON nor YAML: {error.problem}; {hint}") from None
     except (yaml.YAMLError, ValueError):
         raise CommandError(f"{file.name}: neither JSON nor YAML") from None
 

@@ -74,8 +74,8 @@ def read_fleet(cluster: Cluster, config: Configuration) -> FleetView:
 
 def candidates_in(fleet: FleetView) -> list[DescribedNode]:
     return [
-        DescribedNode(name, fleet.nodes[name].platform, fleet.features(name), fleet.nodes[name].labels)
-        for name in sorted(fleet.nodes)
+        DescribedNode(name, node.platform, fleet.features(name), node.labels, node.cordoned)
+        for name, node in sorted(fleet.nodes.items())
     ]
 
 

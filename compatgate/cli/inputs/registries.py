@@ -29,6 +29,7 @@ from compatgate.registry.credentials.docker import docker_credentials
 from compatgate.registry.credentials.keyring import Credential
 from compatgate.registry.http.deadline import Deadline
 from compatgate.registry.memo import BoundedCache
+from compatgate.registry.oci.attachment import CannotAttach
 from compatgate.registry.oci.discovery import Question
 from compatgate.registry.oci.repository import Repository
 from compatgate.registry.resolver import Resolver, screen, unreadable
@@ -89,7 +90,12 @@ class Finder:
 
     def write(self, reference: Reference, verb: str, work: Callable[[Repository], T]) -> T:
         """Tries each of the user's credentials until one may do `work`."""
-        done = self._resolver(reference).write(reference, self._credentials, work, Deadline(_WRITE_SECONDS))
+        try:
+            done = self._resolver(reference).write(
+                reference, self._credentials, work, Deadline(_WRITE_SECONDS)
+            )
+        except CannotAttach as fault:
+            raise CommandError(*fault.args) from None
         if isinstance(done, Unknown):
             raise CommandError(
                 f"cannot {verb} {reference}: {done.detail}", _for_the_user(done, reference).remedy
@@ -203,7 +209,10 @@ def without_artifact(answer: Absent) -> str:
 
 
 def specs_of(image: str, flags: RegistryFlags, installed: Registries | None) -> Mapping[str, Spec | None]:
-    answer = certain(image, look_up(image, flags, installed))
+    return specs_in(image, certain(image, look_up(image, flags, installed)))
+
+
+def specs_in(image: str, answer: Found | Absent) -> Mapping[str, Spec | None]:
     if isinstance(answer, Found):
         return answer.specs
     note(f"{image} {without_artifact(answer)}, so any node fits.")

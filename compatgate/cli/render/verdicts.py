@@ -26,6 +26,7 @@ class DescribedNode(NamedTuple):
     platform: str
     features: Features | None
     labels: Mapping[str, str] | None = None
+    cordoned: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +42,7 @@ def judge_all(requirement: Requirement, candidates: Iterable[DescribedNode]) -> 
     """Nodes that agree on everything that the rules read share one verdict."""
     known: dict[Hashable, Verdict] = {}
     judge, verdicts = Judge(requirement, {}), {}
-    for name, platform, features, labels in candidates:
+    for name, platform, features, labels, _ in candidates:
         facts = NodeFacts.of(platform, features, labels)
         if (key := requirement.reads.seen(facts)) not in known:
             known[key] = judge.verdict(facts)

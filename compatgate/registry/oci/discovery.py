@@ -10,7 +10,7 @@ from compatgate.matching.requirement import ANY_PLATFORM
 from compatgate.registry.http.session import MAX_BODY
 from compatgate.registry.memo import BoundedCache
 from compatgate.registry.oci.builds import Member, describe_builds, lone_member, members_of, pulled
-from compatgate.registry.oci.manifests import MANIFEST_TYPES, SPEC_TYPE, descriptors
+from compatgate.registry.oci.manifests import MANIFEST_TYPES, spec_layer
 from compatgate.registry.oci.referrers import Attached, attached
 from compatgate.registry.oci.repository import Repository
 from compatgate.spec.model import Spec
@@ -72,7 +72,9 @@ def _with_specs(
                     "the builds for this cluster's Windows versions have different specs; give them the same"
                 )
                 return Invalid(digest, candidate.digest, fault)
-            artifacts[platform] = first or Artifact(candidate.digest, spec)
+            artifacts[platform] = first or Artifact(
+                candidate.digest, spec, candidate.manifest["subject"]["digest"]
+            )
     return Found(digest, artifacts)
 
 
@@ -97,9 +99,8 @@ def _in_force(
 
 
 def _spec(repository: Repository, artifact: Attached, specs: BoundedCache[Spec | str]) -> Spec | str:
-    if not (layers := descriptors(artifact.manifest, "layers")):
+    if (layer := spec_layer(artifact.manifest)) is None:
         return "the artifact has no layer"
-    layer = next((layer for layer in layers if layer.media_type == SPEC_TYPE), layers[0])
     if layer.size > MAX_BODY:
         return f"the spec is larger than {MAX_BODY >> 20} MiB"
     # Read first, even if it is parsed already: naming a digest must not be enough to see its content.

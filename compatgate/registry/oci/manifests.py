@@ -108,6 +108,11 @@ def is_ours(manifest: Mapping[str, Any]) -> bool:
     return (manifest.get("artifactType") or section(manifest, "config").get("mediaType")) == ARTIFACT_TYPE
 
 
+def spec_layer(artifact: Mapping[str, Any]) -> Descriptor | None:
+    layers = descriptors(artifact, "layers")
+    return next((layer for layer in layers if layer.media_type == SPEC_TYPE), layers[0] if layers else None)
+
+
 def platform_of(document: Mapping[str, Any]) -> str:
     """As the kubelet reports it. Runtimes accept these other spellings."""
     system, architecture = _text(document, "os").lower(), _text(document, "architecture").lower()

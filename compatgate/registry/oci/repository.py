@@ -231,6 +231,16 @@ class Repository:
         self.listings.clear()
         return descriptor
 
+    def delete_manifest(self, digest: str) -> None:
+        response = self._ask("DELETE", f"manifests/{self._valid(digest)}")
+        self.listings.clear()
+        self.fetched.discard(digest)
+        if response.status in (400, 405):
+            fault = f"{self.host} does not delete manifests (HTTP {response.status})"
+            raise bad_response(fault, f"delete {digest} with the registry's own tools")
+        if response.status not in (200, 202, 204, 404):
+            raise RegistryError((failure := response.failure()).cause, f"cannot delete: {failure}")
+
     def _write(self, method: str, url: Url, body: bytes, kind: str = "application/octet-stream") -> Response:
         response = self.client.request(method, url, {"Content-Type": kind}, self._deadline, body)
         if response.status in (200, 201, 202, 204):
