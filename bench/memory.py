@@ -60,9 +60,7 @@ class Replay(Client):
             if not body:
                 return
 
-    def watch(
-        self, resource: Resource, namespace: str | None, labels: str, fields: str, version: str, seconds: int
-    ) -> Iterator[tuple[str, Json]]:
+    def watch(self, *_: object, **__: object) -> Iterator[tuple[str, Json]]:
         threading.Event().wait()
         yield from ()
 

@@ -16,6 +16,8 @@ NODE_LABEL_PREFIX: Final = "compat.compatgate.io/"
 TAGS_ANNOTATION: Final = "compatgate.io/tags"
 TOLERATIONS_ANNOTATION: Final = "compatgate.io/tolerations"
 DECISION_ANNOTATION: Final = "compatgate.io/decision"
+EVENTS_UNTIL_ANNOTATION: Final = "compatgate.io/events-until"
+STALE_ANNOTATION: Final = "compatgate.io/stale-caches"
 
 POLICY_API: Final = "compatgate.io/v1alpha1"
 CLUSTER_POLICY_KIND: Final = "ClusterCompatibilityPolicy"

@@ -1,5 +1,7 @@
 """Every request that the reconcilers make. They can be tested without it, and the chart's rights with it."""
 
+import math
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,8 +23,10 @@ class Api:
     def find_pod(self, key: Key) -> Json | None:
         return self._client.find(PODS, key.name, key.namespace)
 
-    def patch_pod(self, pod: Json, operations: Sequence[Json]) -> None:
-        self._client.submit("PATCH", PODS.path(*key_of(pod)), operations, JSON_PATCH)
+    def patch_pod(self, pod: Json, operations: Sequence[Json], by: float = math.inf) -> None:
+        """It is not sent after `by`, on the monotonic clock."""
+        client = self._client.fenced(lambda: time.monotonic() < by)
+        client.submit("PATCH", PODS.path(*key_of(pod)), operations, JSON_PATCH)
 
     def label_pod(self, key: Key, uid: str, labels: Mapping[str, str | None]) -> None:
         with suppress(NotFound):

@@ -1,6 +1,6 @@
 """Everything that the controller watches. Every replica keeps these warm, leader or not."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,7 @@ from compatgate.fleet import node_features
 from compatgate.fleet.fleet import Fleet
 from compatgate.fleet.groups import read_members
 from compatgate.kube.client import Client
-from compatgate.kube.informer import Informer, Selection
+from compatgate.kube.informer import BRIEF_WATCH, Informer, Selection
 from compatgate.kube.resources import (
     CONFIG_MAPS,
     NODE_FEATURE_GROUPS,
@@ -42,18 +42,26 @@ class Caches:
         # A gate can come from anywhere, with or without our label; but a gated pod has no node.
         self.gated = Informer(client, Selection(PODS, fields="spec.nodeName="), _if_gated)
         self.placed = Informer(client, PLACED_PODS, PlacedReader())
-        self.nodes = Informer(client, Selection(NODES, page_size=250), read_node)
+        self.nodes = Informer(client, Selection(NODES, page_size=250, watch_seconds=BRIEF_WATCH), read_node)
         read_report = partial(node_features.read_report, settings=config.node_features, store=store)
         self.features, self.openshift_features = (
             Informer(
                 client,
-                Selection(kind, page_size=node_features.PAGE_SIZE, optional=True, name=name),
+                Selection(
+                    kind,
+                    page_size=node_features.PAGE_SIZE,
+                    optional=True,
+                    name=name,
+                    watch_seconds=BRIEF_WATCH,
+                ),
                 read_report,
             )
             for kind, name in ((NODE_FEATURES, ""), (OPENSHIFT_NODE_FEATURES, "openshift-nodefeatures"))
         )
         self.groups = Informer(
-            client, Selection(NODE_FEATURE_GROUPS, self._nfd_namespace, optional=True), read_members
+            client,
+            Selection(NODE_FEATURE_GROUPS, self._nfd_namespace, optional=True, watch_seconds=BRIEF_WATCH),
+            read_members,
         )
         self.requirements = Informer(
             client,
@@ -90,19 +98,29 @@ class Caches:
     def whole(self) -> bool:
         return self.nodes_known() and all(informer.synced.is_set() for informer in self.all)
 
+    def current(self) -> bool:
+        return all(informer.current() for informer in self.all)
+
     def view(self) -> ClusterView:
-        awaited = "compatgate to read the cluster's nodes"
         return ClusterView(
             self.fleet,
             lambda name: self.groups.get(Key(self._nfd_namespace, name)),
-            nodes_unknown="" if self.nodes.synced.is_set() else awaited,
-            features_unknown="" if self.nodes_known() else awaited,
+            nodes_unknown=_awaited([self.nodes]),
+            features_unknown=_awaited(self.about_nodes),
             without_nfd=self.features.absent and self.openshift_features.absent,
         )
 
     def on_listed(self, handler: Callable[[], None]) -> None:
         for informer in self.all:
             informer.on_listed(handler)
+
+
+def _awaited(informers: Iterable[Informer[Any]]) -> str:
+    if (stale := next((informer for informer in informers if not informer.current()), None)) is None:
+        return ""
+    if not stale.synced.is_set():
+        return "compatgate to read the cluster's nodes"
+    return f"compatgate's cache of {stale.name} to be current again. `compatgate status` says why it is not"
 
 
 def _if_gated(pod: Json) -> Json | None:

@@ -1,6 +1,7 @@
 """Carries out what is decided about each gated pod."""
 
 import logging
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -13,9 +14,10 @@ from compatgate.decision.outcomes import Hold, Release
 from compatgate.fleet.fleet import FleetView
 from compatgate.fleet.table import NodeChange
 from compatgate.image.answers import Answer, Query
-from compatgate.kube.errors import ApiError, Conflict, Forbidden, NotFound, Refused
+from compatgate.kube.errors import ApiError, Conflict, Fenced, Forbidden, NotFound, Refused
 from compatgate.kube.events import Event
 from compatgate.kube.loop import Again, Done, Outcome
+from compatgate.kube.queue import Lane
 from compatgate.matching.requirement import Requirement
 from compatgate.names import EventReason, State
 from compatgate.objects import Json, Key, created_at, key_of
@@ -33,6 +35,8 @@ _QUIET_SECONDS = 5.0
 # Held pods are woken by changes. They are also looked at on a timer, ever more rarely, which keeps their
 # images "in use" for the look-up cache and the counts in their events current.
 _SOONEST, _LATEST = 2.0, 20.0
+# A release that has not been sent by then, as in a process that was frozen, is decided again.
+_GOOD_FOR_SECONDS = 0.5
 
 
 @dataclass(slots=True)
@@ -43,6 +47,9 @@ class _Progress:
     since: float
     failing_since: float | None = None
     held_for: EventReason | None = None
+    pending_since: float | None = None
+    """Since when it has waited for compatgate itself."""
+    decided: float = 0.0
     released_version: str = ""
 
 
@@ -55,6 +62,8 @@ class GateReconciler(Reconciler[Key]):
         on_release: Callable[[State, float], None],
     ) -> None:
         super().__init__(context, "gate", context.settings.workers)
+        # A pod that needs no node data goes whatever the caches' state, and any other is told why not.
+        self.loop.ready = lambda: True
         self.labeller, self.look_up, self.on_release = labeller, look_up, on_release
         self._progress: dict[Key, _Progress] = {}
         self._by_query: Topics[Query] = Topics()
@@ -67,6 +76,8 @@ class GateReconciler(Reconciler[Key]):
         self.caches.policies.on_change(self.resume)
         self.caches.fleet.on_change(self._node_changed)
         super().watch()
+        for informer in self.caches.about_nodes:
+            informer.on_current(self._wake_pending)
         self.caches.fleet.on_caught_up(lambda each: self._wake(self._by_requirement.followers(each)))
         self.records.on_written = lambda written: self._wake(self._by_requirement.followers(written))
 
@@ -84,13 +95,17 @@ class GateReconciler(Reconciler[Key]):
             if isinstance(decided, Release):
                 return self._release(pod, decided, progress)
             return self._hold(key, decided, progress)
+        except Fenced:
+            raise
         except Exception as error:
             if isinstance(error, Forbidden | Refused) or time.monotonic() - progress.since >= _QUIET_SECONDS:
                 self._hold(key, _failed(error), progress)
             raise
 
     def resume(self, namespace: str | None = None) -> None:
-        self._wake(key for key in self.caches.gated.snapshot() if namespace in (None, key.namespace))
+        for key in self.caches.gated.snapshot():
+            if namespace in (None, key.namespace):
+                self.loop.queue.add(key)
 
     def answer_changed(self, query: Query) -> None:
         self._wake(self._by_query.followers(query))
@@ -113,6 +128,10 @@ class GateReconciler(Reconciler[Key]):
         progress.failing_since = (progress.failing_since or now) if failing else None
         with self.caches.view() as cluster:
             decided = decide(pod, replace(needs, failing_since=progress.failing_since), profile, cluster, now)
+            progress.decided = time.monotonic()
+            # The caches may have fallen behind while this waited for the fleet, or kept it.
+            if isinstance(decided, Release) and (awaited := self.caches.view().awaited(needs)):
+                decided = Hold.because(EventReason.CHECK_PENDING, f"Waiting for {awaited}")
             self._by_requirement.follow(
                 key, decided.wake_on if isinstance(decided, Hold) else decided.records
             )
@@ -133,8 +152,9 @@ class GateReconciler(Reconciler[Key]):
 
     def _release(self, pod: Json, release: Release, progress: _Progress) -> Outcome:
         key, change, version = key_of(pod), release.change, pod["metadata"]["resourceVersion"]
+        by = progress.decided + _GOOD_FOR_SECONDS if release.records else math.inf
         try:
-            self.api.patch_pod(pod, release_patch(pod, change))
+            self.api.patch_pod(pod, release_patch(pod, change, time.time()), by=by)
         except (Conflict, NotFound, Refused) as error:
             # A patch is applied before its version is checked, so a stale one can also fail as invalid.
             stored = self.api.find_pod(key) if isinstance(error, Refused) else None
@@ -143,16 +163,19 @@ class GateReconciler(Reconciler[Key]):
             # The informer is about to bring the news; the timer is for when its watch has gone silent.
             return Again(_SOONEST)
         progress.released_version, progress.held_for = version, None
-        for reason, note in release.notes:
-            self.recorder.record(Event(key, progress.uid, reason, note))
+        self.recorder.record(*(Event(key, progress.uid, reason, note) for reason, note in release.notes))
         self.on_release(change.state, max(0.0, time.time() - created_at(pod)))
         log.debug("released", extra={"pod": str(key), "state": change.state, "form": change.receipt.form})
         return Done()
 
     def _hold(self, key: Key, hold: Hold, progress: _Progress) -> Outcome:
-        waited = time.monotonic() - progress.since
-        if hold.reason is EventReason.CHECK_PENDING and waited < _QUIET_SECONDS:
-            return Again(min(_QUIET_SECONDS - waited, hold.at_most or _QUIET_SECONDS))
+        now = time.monotonic()
+        waited, pending = now - progress.since, hold.reason is EventReason.CHECK_PENDING
+        # A pod that has been told why it waits need not hear of each moment's lapse.
+        began = now if progress.held_for else progress.since
+        progress.pending_since = (progress.pending_since or began) if pending else None
+        if progress.pending_since and (quiet := progress.pending_since + _QUIET_SECONDS - now) > 0:
+            return Again(min(quiet, hold.at_most or quiet))
         if progress.held_for is not hold.reason:
             log.info("held", extra={"pod": str(key), "reason": hold.reason, "why": hold.notes[0][1]})
         progress.held_for = hold.reason
@@ -173,15 +196,20 @@ class GateReconciler(Reconciler[Key]):
         return Done()
 
     def _wake(self, keys: Iterable[Key]) -> None:
+        """Pods that have not had a first answer go before those that are held."""
         for key in keys:
-            self.loop.queue.add(key)
+            progress = self._progress.get(key)
+            self.loop.queue.add(key, lane=Lane.NORMAL if progress and progress.held_for else Lane.URGENT)
+
+    def _wake_pending(self) -> None:
+        self._wake(key for key, progress in self._progress.copy().items() if progress.pending_since)
 
     def _pod_changed(self, key: Key, _old: Json | None, new: Json | None) -> None:
         if new is None:
             self._forget(key)
         # A pass that is under way could undo the forgetting, and is then followed by one that does not.
         if new is not None or self.loop.queue.is_active(key):
-            self.loop.queue.add(key)
+            self._wake([key])
 
     def _node_changed(self, fleet: FleetView, change: NodeChange) -> None:
         """Wakes only the pods that this node could now take."""

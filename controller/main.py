@@ -14,11 +14,11 @@ from compatgate.config.model import Configuration
 from compatgate.kube.client import Client
 from compatgate.kube.events import Recorder
 from compatgate.kube.lease import Election
-from compatgate.names import LEASE_NAME
+from compatgate.names import LEASE_NAME, STALE_ANNOTATION
 from compatgate.objects import Key
 from compatgate.registry.cache.lookups import Lookups
 from compatgate.runtime.flags import Address, ServerCommand, address_option, config_option, server_options
-from compatgate.runtime.informers import caches_whole, export_informers
+from compatgate.runtime.informers import caches_whole, export_informers, stale_caches
 from compatgate.runtime.ops import new_registry, none_stuck, serve_ops
 from compatgate.runtime.process import collect_less_often, stop_on_signal
 from compatgate.runtime.tls import ServingCertificate
@@ -31,6 +31,7 @@ from controller.gate import GateReconciler
 from controller.labels import NodeLabeller
 from controller.manager import run
 from controller.metrics import Gauges, Tallies
+from controller.missing_events import MissingEvents
 from controller.placed.drift import DriftReconciler
 from controller.placed.eviction import Evictor
 from controller.placed.stranded import StrandedReconciler
@@ -76,14 +77,25 @@ def main(
         caches.platforms.all,
     )
 
-    recorder = Recorder(client, "compatgate.io/controller", identity)
-    api = Api(client, namespace)
+    def take_over() -> None:
+        recorder.resume()
+        for part in parts:
+            part.resume()
+
+    def lease_notes() -> dict[str, str | None]:
+        return {STALE_ANNOTATION: stale_caches(caches.all), **missing.lease_note()}
+
+    election = Election(client, Key(namespace, LEASE_NAME), identity, take_over, lease_notes)
+    writer = client.fenced(election.leading)
+    recorder = Recorder(writer, "compatgate.io/controller", identity)
+    api = Api(writer, namespace)
     records = Records(api, caches)
     context = Context(api, caches, records, recorder, settings)
     labeller, evictor = NodeLabeller(context), Evictor(context, tallies.evictions.inc)
     gate = GateReconciler(context, labeller, lookups.get, tallies.released)
     drift, stranded = DriftReconciler(context, evictor), StrandedReconciler(context, evictor)
-    parts: list[Reconciler[Any]] = [labeller, gate, drift, stranded]
+    missing = MissingEvents(context, election)
+    parts: list[Reconciler[Any]] = [labeller, gate, drift, stranded, missing]
     parts += (
         PoolKeeper(context),
         Sweeper(context, labeller),
@@ -94,11 +106,6 @@ def main(
     for part in parts:
         part.watch()
 
-    def take_over() -> None:
-        for part in parts:
-            part.resume()
-
-    election = Election(client, Key(namespace, LEASE_NAME), identity, take_over)
     queues = [*loops, recorder.loop]
     metrics.register(Gauges(election.leading, queues, gate.held, drift.count, stranded.count, labeller.count))
     export_informers(caches.all, metrics)

@@ -12,6 +12,7 @@ from controller.reconciler import Context
 log = logging.getLogger(__name__)
 
 _FINISH_SECONDS = 5.0
+_LAST_EVENTS_SECONDS = 1.0
 _TIDY_SECONDS = 60.0
 _IDLE_REQUIREMENT_SECONDS = 600.0
 
@@ -22,8 +23,7 @@ def run(context: Context, election: Election, loops: Sequence[Loop[Any]], stop: 
     for informer in caches.all:
         informer.start(threading.Event())
     caches.fleet.start(threading.Event())
-    recorder.loop.start()
-    for loop in loops:
+    for loop in (*loops, recorder.loop):
         loop.start(election.leading)
     # Pods without an artifact need nothing more than these, however long the nodes' features take.
     for first in (caches.profiles.informer, caches.gated):
@@ -40,6 +40,6 @@ def run(context: Context, election: Election, loops: Sequence[Loop[Any]], stop: 
         loop.queue.close()
     for loop in loops:
         loop.stop(_FINISH_SECONDS)
+    if not recorder.loop.queue.drain(_LAST_EVENTS_SECONDS):
+        log.info("leaving some events to the next leader", extra={"events": len(recorder.loop.queue)})
     election.resign()
-    if not recorder.loop.queue.drain(_FINISH_SECONDS):
-        log.warning("some events were not written", extra={"events": len(recorder.loop.queue)})

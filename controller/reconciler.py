@@ -26,6 +26,8 @@ class Reconciler(ABC, Generic[K]):
     def __init__(self, context: Context, name: str, workers: int = 1) -> None:
         self.api, self.caches, self.records, self.recorder, self.settings = context
         self.loop: Loop[K] = Loop(name, self.reconcile, workers)
+        # Nothing is labelled, evicted or collected by what may no longer be true.
+        self.loop.ready = self.caches.current
 
     def watch(self) -> None:
         """Declare which changes queue which keys."""

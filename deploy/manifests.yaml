@@ -250,7 +250,10 @@ rules:
     verbs: [list, watch]
   - apiGroups: [events.k8s.io]
     resources: [events]
-    verbs: [get, create, patch]
+    verbs: [get, create]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

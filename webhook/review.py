@@ -7,6 +7,7 @@ from typing import Any
 import orjson
 
 from compatgate.decision.admit import Admit, Reject
+from compatgate.kube.decoding import decode
 from compatgate.objects import Json
 from compatgate.text import plain
 
@@ -46,7 +47,7 @@ class Review:
 
 def read_review(body: bytes) -> Review:
     try:
-        review = orjson.loads(body)
+        review = decode(body)
     except orjson.JSONDecodeError:
         raise MalformedReview("the body is not JSON") from None
     _check(review, {"request": {"uid": str, "namespace": str, "kind": {}}}, "review")

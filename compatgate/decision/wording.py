@@ -4,11 +4,22 @@ from compatgate.config.fields import format_duration
 from compatgate.config.model import Profile
 from compatgate.decision.needs import ImageNeeds, Needs
 from compatgate.fleet.candidates import Candidates
+from compatgate.placement.receipt import CheckedImage, Receipt
 from compatgate.text import plain
 
 
 def found(needs: Needs, compatible: int, total: int) -> str:
     return f"{compatible} of {total} nodes are compatible with {_images(needs)}"
+
+
+def found_then(receipt: Receipt) -> str:
+    """For an event that is written late, from the decision annotation alone."""
+    images = _listed([image.image for image in receipt.images if image.claims])
+    return f"{receipt.nodes} of the nodes were compatible with {images} when the pod was released"
+
+
+def given_up_then(image: CheckedImage) -> str:
+    return f"Released without checking {plain(image.image, 500)}, as it could not be looked up"
 
 
 def nowhere(needs: Needs, candidates: Candidates) -> str:
@@ -61,6 +72,9 @@ def given_up(image: ImageNeeds, never_pulls: bool) -> str:
 
 
 def _images(needs: Needs) -> str:
+    return _listed([image.image for image in needs.images if image.claims])
+
+
+def _listed(names: list[str]) -> str:
     """Short enough to leave room in an event for what follows."""
-    names = [image.image for image in needs.images if image.claims]
     return f"{', '.join(names[:2])} and {len(names) - 2} more" if len(names) > 2 else " and ".join(names)

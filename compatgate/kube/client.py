@@ -1,6 +1,7 @@
 """The API server's verbs, on raw JSON and always with a timeout."""
 
-from collections.abc import Generator, Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from urllib.parse import urlencode
@@ -8,15 +9,19 @@ from urllib.parse import urlencode
 import orjson
 
 from compatgate.kube.connection import Connection
-from compatgate.kube.errors import ApiError, NotFound, Unreachable, error_for
+from compatgate.kube.decoding import decode
+from compatgate.kube.errors import ApiError, Fenced, NotFound, Unreachable, error_for
 from compatgate.kube.resources import Resource
+from compatgate.kube.transport import Drained
 from compatgate.objects import Json
 
 JSON_PATCH = "application/json-patch+json"
+MERGE_PATCH = "application/merge-patch+json"
 TIMEOUT = 15.0
 PAGE_SIZE = 500
 _LIST_TIMEOUT = 65.0
 _WATCH_SLACK = 5.0
+_READ_RETRIES = 3
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 
 
@@ -24,12 +29,22 @@ class Client:
     def __init__(self, connection: Connection, agent: str = "compatgate") -> None:
         self.connection = connection
         self._agent = agent
+        self._fences: tuple[Callable[[], bool], ...] = ()
 
     @classmethod
     def connect(
         cls, kubeconfig: str | Path | None = None, context: str | None = None, agent: str = "compatgate"
     ) -> "Client":
         return cls(Connection(kubeconfig, context), agent)
+
+    def fenced(self, may_write: Callable[[], bool]) -> "Client":
+        """A client that asks `may_write` at the last moment before each write.
+
+        What was true when a pass began may be false by then, as when a frozen process wakes.
+        """
+        client = Client(self.connection, self._agent)
+        client._fences = (*self._fences, may_write)
+        return client
 
     def get(self, resource: Resource, name: str, namespace: str | None = None) -> Json:
         return self.request("GET", resource.path(namespace, name))
@@ -44,8 +59,10 @@ class Client:
         return self.request("POST", resource.path(namespace or body["metadata"].get("namespace")), body)
 
     def replace(self, resource: Resource, body: Json) -> Json:
-        metadata = body["metadata"]
-        return self.request("PUT", resource.path(metadata.get("namespace"), metadata["name"]), body)
+        # The server keeps its own managedFields if it is sent none, and ours may have been cut.
+        metadata = {name: value for name, value in body["metadata"].items() if name != "managedFields"}
+        path = resource.path(metadata.get("namespace"), metadata["name"])
+        return self.request("PUT", path, body | {"metadata": metadata})
 
     def patch(
         self,
@@ -56,7 +73,7 @@ class Client:
         subresource: str = "",
     ) -> Json:
         """A mapping is sent as a merge patch, a list of operations as a JSON patch."""
-        kind = "application/merge-patch+json" if isinstance(patch, dict) else JSON_PATCH
+        kind = MERGE_PATCH if isinstance(patch, dict) else JSON_PATCH
         return self.request("PATCH", resource.path(namespace, name, subresource), patch, kind)
 
     def delete(
@@ -92,7 +109,14 @@ class Client:
                 return
 
     def watch(
-        self, resource: Resource, namespace: str | None, labels: str, fields: str, version: str, seconds: int
+        self,
+        resource: Resource,
+        namespace: str | None,
+        labels: str,
+        fields: str,
+        version: str,
+        seconds: int,
+        drained: Drained | None = None,
     ) -> Iterator[tuple[str, Json]]:
         """One request's events, bookmarks included. Silence for longer than `seconds` is an error."""
         query = {
@@ -104,7 +128,7 @@ class Client:
             "timeoutSeconds": str(seconds),
         }
         path = _with_query(resource.path(namespace), query)
-        with closing(self._send("GET", path, b"", "", seconds + _WATCH_SLACK)) as parts:
+        with closing(self._send("GET", path, b"", "", seconds + _WATCH_SLACK, drained=drained)) as parts:
             for line in _lines(parts):
                 event = _decode(line)
                 if event["type"] == "ERROR":
@@ -119,7 +143,15 @@ class Client:
         content_type: str = "application/json",
         timeout: float = TIMEOUT,
     ) -> Json:
+        """A read waits as long as the server asks, within `timeout`. A write's caller decides for itself."""
         payload = b"" if body is None else orjson.dumps(body)
+        for _ in range(_READ_RETRIES if method == "GET" else 0):
+            try:
+                return _decode(b"".join(self._send(method, path, payload, content_type, timeout)))
+            except ApiError as error:
+                if not 0 < error.retry_after <= timeout / _READ_RETRIES:
+                    raise
+                time.sleep(error.retry_after)
         return _decode(b"".join(self._send(method, path, payload, content_type, timeout)))
 
     def submit(self, method: str, path: str, body: object, content_type: str = "application/json") -> None:
@@ -136,28 +168,34 @@ class Client:
         content_type: str,
         timeout: float,
         accept: str = "application/json",
+        drained: Drained | None = None,
     ) -> Generator[bytes, None, None]:
         """The parts of a successful answer's body."""
         headers = {"Accept": accept, "User-Agent": self._agent}
         if body:
             headers["Content-Type"] = content_type
+        check = None if method == "GET" else self._check_fence
         try:
             for may_reload in (True, False):
                 signed = headers | self.connection.authorization()
                 with closing(
-                    self.connection.transport.exchange(method, path, signed, body, timeout)
+                    self.connection.transport.exchange(method, path, signed, body, timeout, check, drained)
                 ) as parts:
-                    status, first = next(parts)
-                    if status < 300:
+                    head, first = next(parts)
+                    if head.status < 300:
                         yield first
                         yield from (part for _, part in parts)
                         return
                     failure = first + b"".join(part for _, part in parts)
-                if status != 401 or not may_reload:
-                    raise error_for(status, _status(failure))
+                if head.status != 401 or not may_reload:
+                    raise error_for(head.status, _status(failure), head.retry_after)
                 self.connection.reload()
         except OSError as error:
             raise Unreachable(f"cannot reach the API server at {self.connection.host}: {error}") from error
+
+    def _check_fence(self) -> None:
+        if not all(may_write() for may_write in self._fences):
+            raise Fenced("the write was overtaken, and not sent")
 
 
 def _with_query(path: str, query: Mapping[str, str]) -> str:
@@ -177,7 +215,7 @@ def _lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 def _decode(data: bytes) -> Json:
     try:
-        decoded = orjson.loads(data)
+        decoded = decode(data)
     except orjson.JSONDecodeError:
         decoded = None
     if not isinstance(decoded, dict):

@@ -2,11 +2,15 @@
 
 from compatgate.objects import Json
 
+_LONGEST_RETRY_AFTER = 120.0
+
 
 class ApiError(Exception):
-    def __init__(self, message: str, status: int = 0) -> None:
+    def __init__(self, message: str, status: int = 0, retry_after: float = 0.0) -> None:
         super().__init__(message)
         self.status = status
+        self.retry_after = retry_after
+        """The seconds that the server asked us to wait."""
 
 
 class Unreachable(ApiError):
@@ -15,6 +19,10 @@ class Unreachable(ApiError):
 
 class BadKubeconfig(ApiError):
     pass
+
+
+class Fenced(ApiError):
+    """A write was not sent, as this replica has lost the Lease or the decision behind it is too old."""
 
 
 class Unauthorized(ApiError):
@@ -45,7 +53,11 @@ class TooManyRequests(ApiError):
     pass
 
 
-def error_for(status: int, body: Json) -> ApiError:
+def error_for(status: int, body: Json, retry_after: str = "") -> ApiError:
+    """`retry_after` is the header. An error within a watch has the same number in its body."""
+    details = body.get("details")
+    asked = retry_after.strip() or str(details.get("retryAfterSeconds") if isinstance(details, dict) else "")
+    seconds = min(float(asked), _LONGEST_RETRY_AFTER) if asked.isdecimal() else 0.0
     kind = {
         400: Refused,
         401: Unauthorized,
@@ -57,4 +69,4 @@ def error_for(status: int, body: Json) -> ApiError:
         422: Refused,
         429: TooManyRequests,
     }.get(status, ApiError)
-    return kind(str(body.get("message") or f"the API server answered {status}"), status)
+    return kind(str(body.get("message") or f"the API server answered {status}"), status, seconds)

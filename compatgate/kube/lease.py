@@ -3,12 +3,13 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from compatgate.kube.client import Client
 from compatgate.kube.errors import ApiError, Conflict, NotFound
+from compatgate.kube.loop import Done, Loop
 from compatgate.kube.resources import LEASES
-from compatgate.objects import Json, Key, format_time
+from compatgate.objects import Json, Key, annotations_of, format_time
 
 log = logging.getLogger(__name__)
 
@@ -28,11 +29,26 @@ class Election:
 
     name = "election"
 
-    def __init__(self, client: Client, lease: Key, identity: str, on_elected: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        client: Client,
+        lease: Key,
+        identity: str,
+        on_elected: Callable[[], None],
+        notes: Callable[[], Mapping[str, str | None]] = dict,
+    ) -> None:
+        """`notes` gives annotations to write with each renewal. None removes one."""
+        self.term = 0
+        """How many times this replica has taken over."""
+        self.inherited: Mapping[str, str] = {}
+        """The Lease's annotations as they were when this replica last took over."""
         self._client = client
         self._lease = lease
         self._identity = identity
         self._on_elected = on_elected
+        self._notes = notes
+        # Taking over may be slow or fail, and must not delay the next renewal.
+        self._take_over: Loop[str] = Loop("take-over", self._begin_term)
         self._leading_until = 0.0
         self._seen_version = ""
         self._seen_at = 0.0
@@ -48,6 +64,7 @@ class Election:
 
     def start(self) -> None:
         self._beat = time.monotonic()
+        self._take_over.start(self.leading)
         self._thread.start()
 
     def resign(self) -> None:
@@ -56,43 +73,53 @@ class Election:
         if self._thread.is_alive():
             self._thread.join(3 * _REQUEST_TIMEOUT)
         self._leading_until = 0.0
+        self._take_over.queue.close()
         try:
             lease = self._read()
             if lease and lease["spec"].get("holderIdentity") == self._identity:
-                self._write(lease, {"holderIdentity": ""})
+                self._write(lease, {"holderIdentity": ""}, self._notes())
         except ApiError as error:
             log.warning("cannot release the lease", extra={"error": str(error)})
 
     def _run(self) -> None:
         while not self._resigning.is_set():
             self._beat = began = time.monotonic()
+            asked = 0.0
             try:
-                held = self._claim()
+                self._hold(self._claim(), began)
             except ApiError as error:
                 log.warning("cannot claim the lease", extra={"error": str(error)})
-            else:
-                was_leading = self.leading()
-                self._leading_until = began + _RENEW_DEADLINE if held else 0.0
-                if held and not was_leading:
-                    log.info("leading", extra={"identity": self._identity})
-                    # Taking over may be slow, and must not delay the next renewal.
-                    threading.Thread(target=self._on_elected, name="take-over", daemon=True).start()
-            self._resigning.wait(_RENEW_EVERY if self.leading() else _TRY_EVERY)
+                asked = min(error.retry_after, LEASE_SECONDS)
+            self._resigning.wait(max(asked, _RENEW_EVERY if self.leading() else _TRY_EVERY))
 
-    def _claim(self) -> bool:
+    def _hold(self, lease: Json | None, began: float) -> None:
+        elected = lease is not None and not self.leading()
+        if lease and elected:
+            self.inherited, self.term = annotations_of(lease), self.term + 1
+        self._leading_until = began + _RENEW_DEADLINE if lease else 0.0
+        if elected:
+            log.info("leading", extra={"identity": self._identity})
+            self._take_over.queue.add("term")
+
+    def _begin_term(self, _key: str) -> Done:
+        self._on_elected()
+        return Done()
+
+    def _claim(self) -> Json | None:
+        """The Lease as it was, if it is ours now."""
         lease = self._read() or {"metadata": self._lease._asdict(), "spec": {}}
         spec, now = lease["spec"], format_time(time.time())
         change: Json = {"renewTime": now, "leaseDurationSeconds": LEASE_SECONDS}
         if spec.get("holderIdentity") != self._identity:
             if spec.get("holderIdentity") and not self._expired(lease):
-                return False
+                return None
             transitions = spec.get("leaseTransitions", -1) + 1
             change |= {"holderIdentity": self._identity, "acquireTime": now, "leaseTransitions": transitions}
         try:
-            self._write(lease, change)
+            self._write(lease, change, self._notes() if self.leading() else {})
         except Conflict:
-            return False
-        return True
+            return None
+        return lease
 
     def _expired(self, lease: Json) -> bool:
         if (version := lease["metadata"]["resourceVersion"]) != self._seen_version:
@@ -107,8 +134,12 @@ class Election:
         except NotFound:
             return None
 
-    def _write(self, lease: Json, change: Json) -> None:
+    def _write(self, lease: Json, change: Json, notes: Mapping[str, str | None]) -> None:
         exists = "resourceVersion" in lease["metadata"]
         method, name = ("PUT", self._lease.name) if exists else ("POST", None)
-        body = lease | {"spec": lease["spec"] | change}
+        annotations = {
+            key: text for key, text in {**annotations_of(lease), **notes}.items() if text is not None
+        }
+        metadata = lease["metadata"] | {"annotations": annotations, "managedFields": None}
+        body = lease | {"metadata": metadata, "spec": lease["spec"] | change}
         self._client.request(method, LEASES.path(self._lease.namespace, name), body, timeout=_REQUEST_TIMEOUT)

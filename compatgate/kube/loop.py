@@ -8,14 +8,15 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from compatgate.kube.backoff import backoff
-from compatgate.kube.errors import ApiError
-from compatgate.kube.queue import WorkQueue
+from compatgate.kube.errors import ApiError, Fenced
+from compatgate.kube.queue import Lane, WorkQueue, namespace_of
 
 log = logging.getLogger(__name__)
 
 K = TypeVar("K", bound=Hashable)
 
 _STUCK_AFTER = 300.0
+_PAUSE_SECONDS = 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +34,8 @@ class BackOff:
     """Also what becomes of an exception."""
 
     why: str
+    at_least: float = 0.0
+    """The server's Retry-After. Nothing wakes the key before that."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,14 +47,23 @@ Outcome = Done | Again | BackOff | GiveUp
 
 
 class Loop(Generic[K]):
-    def __init__(self, name: str, reconcile: Callable[[K], Outcome], workers: int = 1) -> None:
+    def __init__(
+        self,
+        name: str,
+        reconcile: Callable[[K], Outcome],
+        workers: int = 1,
+        tenant: Callable[[K], str] = namespace_of,
+    ) -> None:
         self.name = name
-        self.queue: WorkQueue[K] = WorkQueue()
+        self.queue: WorkQueue[K] = WorkQueue(tenant)
         self.errors = 0
+        self.ready: Callable[[], bool] = lambda: True
+        """While it is false, keys wait. A pass during which it turns false is done again."""
         self._reconcile = reconcile
         self._workers = workers
         self._threads: list[threading.Thread] = []
         self._failures: dict[K, int] = {}
+        self._not_before: dict[K, float] = {}
 
     def start(self, active: Callable[[], bool] = lambda: True) -> None:
         """Keys taken while `active` is false are dropped: whoever makes it true must queue them anew."""
@@ -75,28 +87,44 @@ class Loop(Generic[K]):
     def _run(self, active: Callable[[], bool]) -> None:
         while (key := self.queue.take()) is not None:
             try:
-                self._settle(key, self._attempt(key) if active() else Done())
+                if not active():
+                    self._settle(key, Done())
+                elif not self.ready():
+                    self.queue.add(key)
+                    time.sleep(_PAUSE_SECONDS)
+                elif (early := self._not_before.get(key, 0.0) - time.monotonic()) > 0:
+                    self.queue.add(key, early)
+                else:
+                    self._settle(key, self._attempt(key))
+                    if not self.ready():
+                        self.queue.add(key)
             finally:
                 self.queue.done(key)
 
     def _attempt(self, key: K) -> Outcome:
         try:
             return self._reconcile(key)
+        except Fenced:
+            return Again(_PAUSE_SECONDS)
         except ApiError as error:
-            return BackOff(str(error))
+            return BackOff(str(error), error.retry_after)
         except Exception as error:
             log.exception("a pass failed", extra={"loop": self.name, "key": str(key)})
             return BackOff(type(error).__name__)
 
     def _settle(self, key: K, outcome: Outcome) -> None:
         failures = self._failures.pop(key, 0)
+        self._not_before.pop(key, None)
         match outcome:
             case Again(after):
-                self.queue.add(key, after)
-            case BackOff(why):
+                self.queue.add(key, after, lane=Lane.BACKLOG)
+            case BackOff(why, at_least):
                 self.errors += 1
                 self._failures[key] = failures + 1
-                self.queue.add(key, backoff(failures + 1, first=0.1, most=15))
+                if at_least:
+                    self._not_before[key] = time.monotonic() + at_least
+                delay = max(at_least, backoff(failures + 1, first=0.1, most=15))
+                self.queue.add(key, delay, lane=Lane.BACKLOG)
                 log.warning("will try again", extra={"loop": self.name, "key": str(key), "error": why})
             case GiveUp(why):
                 self.errors += 1

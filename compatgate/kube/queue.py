@@ -5,40 +5,87 @@ import itertools
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from enum import IntEnum
 from typing import Generic, TypeVar
+
+from compatgate.objects import Key
 
 K = TypeVar("K", bound=Hashable)
 
+# One turn in so many goes to a lower lane, so that a flood in a higher one cannot starve it.
+_LOWER_TURN = 16
+
+
+class Lane(IntEnum):
+    URGENT = 0
+    NORMAL = 1
+    BACKLOG = 2
+
+
+def namespace_of(key: Hashable) -> str:
+    return key.namespace if isinstance(key, Key) else ""
+
+
+class _Ready(Generic[K]):
+    """Lanes in order. Within a lane, tenants take turns, and each tenant's keys are first in, first out."""
+
+    def __init__(self, tenant: Callable[[K], str]) -> None:
+        self._tenant = tenant
+        self._lanes: list[OrderedDict[str, OrderedDict[K, None]]] = [OrderedDict() for _ in Lane]
+        self._turns = 0
+        self.size = 0
+
+    def put(self, key: K, lane: Lane) -> None:
+        self._lanes[lane].setdefault(self._tenant(key), OrderedDict())[key] = None
+        self.size += 1
+
+    def remove(self, key: K, lane: Lane) -> None:
+        tenants, tenant = self._lanes[lane], self._tenant(key)
+        del tenants[tenant][key]
+        if not tenants[tenant]:
+            del tenants[tenant]
+        self.size -= 1
+
+    def pop(self) -> K:
+        first, *lower = (lane for lane in Lane if self._lanes[lane])
+        self._turns = self._turns + 1 if lower else 0
+        rounds, turn = divmod(self._turns, _LOWER_TURN)
+        lane = lower[rounds % len(lower)] if lower and not turn else first
+        tenant, keys = next(iter(self._lanes[lane].items()))
+        self._lanes[lane].move_to_end(tenant)
+        key = next(iter(keys))
+        self.remove(key, lane)
+        return key
+
 
 class WorkQueue(Generic[K]):
-    def __init__(self) -> None:
+    def __init__(self, tenant: Callable[[K], str] = namespace_of) -> None:
         self._lock = threading.Lock()
         self._work = threading.Condition(self._lock)
         self._idle = threading.Condition(self._lock)
-        self._ready: OrderedDict[K, None] = OrderedDict()
-        self._wanted: set[K] = set()
+        self._ready = _Ready(tenant)
+        self._wanted: dict[K, Lane] = {}
         self._active: dict[K, float] = {}
-        self._due: dict[K, float] = {}
+        self._due: dict[K, tuple[float, Lane]] = {}
         self._timers: list[tuple[float, int, K]] = []
         self._order = itertools.count()
         self._closed = False
 
     def __len__(self) -> int:
-        return len(self._ready)
+        return self._ready.size
 
-    def add(self, key: K, delay: float = 0.0, urgent: bool = False) -> None:
-        """Of several delays for one key, the earliest wins. A key being worked on is queued again after."""
+    def add(self, key: K, delay: float = 0.0, urgent: bool = False, lane: Lane = Lane.NORMAL) -> None:
+        """Of several adds of one key, the earliest and the highest lane win.
+
+        A key being worked on is queued again after. `urgent` is short for that lane.
+        """
+        lane = Lane.URGENT if urgent else lane
         with self._lock:
             if delay <= 0:
-                self._want(key)
-                if urgent and key in self._ready:
-                    self._ready.move_to_end(key, last=False)
-            elif key not in self._wanted and (due := time.monotonic() + delay) < self._due.get(key, 1e18):
-                self._due[key] = due
-                heapq.heappush(self._timers, (due, next(self._order), key))
-                if self._timers[0][0] == due:
-                    self._work.notify()
+                self._want(key, lane)
+            elif key not in self._wanted:
+                self._set_timer(key, time.monotonic() + delay, lane)
 
     def take(self) -> K | None:
         """Block for the next key, which must be handed back to `done`. None once the queue is closed."""
@@ -46,9 +93,9 @@ class WorkQueue(Generic[K]):
             while not self._closed:
                 now = time.monotonic()
                 self._fire_timers(now)
-                if self._ready:
-                    key, _ = self._ready.popitem(last=False)
-                    self._wanted.remove(key)
+                if self._ready.size:
+                    key = self._ready.pop()
+                    del self._wanted[key]
                     self._active[key] = now
                     if self._due:
                         # This thread may have been the only one that was watching the clock.
@@ -61,14 +108,14 @@ class WorkQueue(Generic[K]):
         with self._lock:
             del self._active[key]
             if key in self._wanted:
-                self._ready[key] = None
+                self._ready.put(key, self._wanted[key])
                 self._work.notify()
-            elif not self._active and not self._ready:
+            elif not self._active and not self._ready.size:
                 self._idle.notify_all()
 
     def waiting(self) -> int:
         """Keys that are ready, or will be after a delay."""
-        return len(self._ready) + len(self._due)
+        return self._ready.size + len(self._due)
 
     def is_active(self, key: K) -> bool:
         return key in self._active
@@ -82,23 +129,39 @@ class WorkQueue(Generic[K]):
         """Cut every present delay short, and wait until nothing is ready or being worked on."""
         with self._lock:
             self._fire_timers(float("inf"))
-            return self._idle.wait_for(lambda: not self._active and not self._ready, timeout)
+            return self._idle.wait_for(lambda: not self._active and not self._ready.size, timeout)
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
             self._work.notify_all()
 
-    def _want(self, key: K) -> None:
-        self._due.pop(key, None)
-        if key not in self._wanted:
-            self._wanted.add(key)
-            if key not in self._active:
-                self._ready[key] = None
-                self._work.notify()
+    def _want(self, key: K, lane: Lane) -> None:
+        lane = min(lane, self._due.pop(key, (0.0, lane))[1])
+        before = self._wanted.get(key)
+        if before is not None and before <= lane:
+            return
+        self._wanted[key] = lane
+        if key not in self._active:
+            if before is not None:
+                self._ready.remove(key, before)
+            self._ready.put(key, lane)
+            self._work.notify()
+
+    def _set_timer(self, key: K, due: float, lane: Lane) -> None:
+        due_before, lane_before = self._due.get(key, (float("inf"), lane))
+        self._due[key] = min(due, due_before), min(lane, lane_before)
+        if due >= due_before:
+            return
+        heapq.heappush(self._timers, (due, next(self._order), key))
+        if len(self._timers) > 2 * len(self._due) + 64:
+            # A timer that was overtaken stays in the heap until its time, which may be an hour away.
+            self._timers = sorted((at, next(self._order), key) for key, (at, _) in self._due.items())
+        if self._timers[0][0] == due:
+            self._work.notify()
 
     def _fire_timers(self, now: float) -> None:
         while self._timers and self._timers[0][0] <= now:
             due, _, key = heapq.heappop(self._timers)
-            if self._due.get(key) == due:
-                self._want(key)
+            if (entry := self._due.get(key)) and entry[0] == due:
+                self._want(key, entry[1])

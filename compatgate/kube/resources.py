@@ -29,6 +29,7 @@ def _segment(name: str) -> str:
     return quote(name, safe="")
 
 
+CORE_EVENTS: Final = Resource("v1", "events")
 CONFIG_MAPS: Final = Resource("v1", "configmaps")
 NAMESPACES: Final = Resource("v1", "namespaces")
 NODES: Final = Resource("v1", "nodes")

@@ -8,7 +8,7 @@ import socket
 import ssl
 import time
 from collections import deque
-from collections.abc import Generator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
@@ -21,6 +21,16 @@ _CONNECT_SECONDS = 5.0
 _IDLE_SECONDS = 60.0
 _MOST_IDLE = 64
 _READ_BYTES = 65536
+_PULSE_SECONDS = 0.2
+
+Drained = Callable[[float, bool], None]
+"""Told a time at which all that had arrived was handled, and whether nothing had come for a while."""
+
+
+@dataclass(frozen=True, slots=True)
+class Head:
+    status: int
+    retry_after: str
 
 
 @dataclass(slots=True)
@@ -30,8 +40,13 @@ class _Received:
     parser: httptools.HttpResponseParser = field(init=False)
     pieces: list[bytes] = field(default_factory=list)
     status: int = 0
+    retry_after: str = ""
     reusable: bool = False
     complete: bool = False
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if name.lower() == b"retry-after":
+            self.retry_after = value.decode("latin-1")
 
     def on_headers_complete(self) -> None:
         self.status, self.reusable = self.parser.get_status_code(), self.parser.should_keep_alive()
@@ -41,6 +56,36 @@ class _Received:
 
     def on_message_complete(self) -> None:
         self.complete = self.status >= 200
+
+
+@dataclass(slots=True)
+class _Stream:
+    """Reads a long answer, and says a few times a second that it is keeping up, if it is."""
+
+    connection: socket.socket
+    timeout: float
+    drained: Drained
+    next_pulse: float = 0.0
+
+    def read(self) -> bytes:
+        began, silent = time.monotonic(), False
+        if not self.next_pulse:
+            self.connection.settimeout(_PULSE_SECONDS)
+            self.next_pulse = began + _PULSE_SECONDS
+        while True:
+            now = time.monotonic()
+            if (silent or now >= self.next_pulse) and not _readable(self.connection):
+                if now - began > self.timeout:
+                    raise TimeoutError("the connection has gone silent")
+                self.drained(now, silent)
+                self.next_pulse = now + _PULSE_SECONDS
+            try:
+                return self.connection.recv(_READ_BYTES)
+            except TimeoutError as error:
+                # The kernel's own has a number, and means that the connection is dead.
+                if error.errno:
+                    raise
+                silent = True
 
 
 class Transport:
@@ -61,9 +106,19 @@ class Transport:
         self._idle: deque[tuple[socket.socket, float]] = deque()
 
     def exchange(
-        self, method: str, path: str, headers: Mapping[str, str], body: bytes, timeout: float
-    ) -> Generator[tuple[int, bytes], None, None]:
-        """Yields the status with each part of the body, at least once. `timeout` bounds each silence."""
+        self,
+        method: str,
+        path: str,
+        headers: Mapping[str, str],
+        body: bytes,
+        timeout: float,
+        last_check: Callable[[], None] | None = None,
+        drained: Drained | None = None,
+    ) -> Generator[tuple[Head, bytes], None, None]:
+        """Yields the head with each part of the body, at least once. `timeout` bounds each silence.
+
+        `last_check` runs once there is a connection, and may raise to keep the request from being sent.
+        """
         lines = [f"{method} {self._url.path}{path} HTTP/1.1", f"Host: {self._url.netloc}"]
         lines += [f"{name}: {value}" for name, value in headers.items()]
         if not "".join(lines).isprintable():
@@ -71,23 +126,29 @@ class Transport:
         head = "\r\n".join([*lines, f"Content-Length: {len(body)}", "", ""]).encode()
         connection, received = self._connection(timeout), _Received()
         parser = received.parser = httptools.HttpResponseParser(received)
+        stream = _Stream(connection, timeout, drained) if drained else None
+        untouched = True
         try:
+            if last_check:
+                last_check()
+            untouched = False
             connection.sendall(head + body)
             while not received.complete:
-                if not (data := connection.recv(_READ_BYTES)):
+                data = stream.read() if stream and received.status == 200 else connection.recv(_READ_BYTES)
+                if not data:
                     raise ConnectionError("the connection was closed in mid-request")
                 parser.feed_data(data)
                 if received.pieces or received.complete:
                     part = b"".join(received.pieces)
                     received.pieces.clear()
-                    yield received.status, part
+                    yield Head(received.status, received.retry_after), part
         except (OSError, httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
             # Whatever ended this connection has probably ended the idle ones, and each would cost a timeout.
             self.close()
             raise error if isinstance(error, OSError) else OSError("the answer is not HTTP") from None
         finally:
             del received.parser
-            if received.complete and received.reusable and len(self._idle) < _MOST_IDLE:
+            if (untouched or (received.complete and received.reusable)) and len(self._idle) < _MOST_IDLE:
                 self._idle.append((connection, time.monotonic()))
             else:
                 connection.close()

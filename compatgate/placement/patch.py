@@ -23,9 +23,9 @@ class Change:
     """Replacements, by the image that they replace."""
 
 
-def release_patch(pod: Json, change: Change) -> list[Json]:
+def release_patch(pod: Json, change: Change, now: float | None = None) -> list[Json]:
     """Affinity can be changed only while a gate stands, so everything goes into this one patch."""
-    receipt = change.receipt.encode(pod["metadata"]["uid"])
+    receipt = change.receipt.encode(pod["metadata"]["uid"], now)
     return [
         unchanged_since(pod),
         *narrow(pod, change.narrowing),

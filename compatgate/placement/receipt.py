@@ -45,9 +45,9 @@ class Receipt:
     def requirements(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(claim.requirement for image in self.images for claim in image.claims))
 
-    def encode(self, uid: str) -> str:
+    def encode(self, uid: str, now: float | None = None) -> str:
         images = list(map(_write_image, self.images))
-        rest = _compact(form=self.form, nodes=self.nodes, ownTerms=self.own_terms)
+        rest = _compact(form=self.form, nodes=self.nodes, ownTerms=self.own_terms, at=now and int(now))
         return orjson.dumps({"version": VERSION, "podUID": uid, "images": images} | rest).decode()
 
 
@@ -67,6 +67,12 @@ def receipt_of(pod: Json) -> Receipt | None:
         )
     except (AttributeError, KeyError, TypeError, ValueError):
         return None
+
+
+def released_at(pod: Json) -> float:
+    """Of a pod that has a receipt; 0 if that does not say. It is no part of one, as replicas share theirs."""
+    at = orjson.loads(annotations_of(pod)[DECISION_ANNOTATION]).get("at")
+    return at if type(at) is int and 0 < at < 2**33 else 0
 
 
 def _write_image(image: CheckedImage) -> Json:

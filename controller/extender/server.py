@@ -7,6 +7,7 @@ from collections.abc import Callable
 import orjson
 from flask import Flask, Response, request
 
+from compatgate.kube.decoding import decode
 from compatgate.kube.errors import ApiError
 from compatgate.runtime.flags import Address
 from compatgate.runtime.serving import Server
@@ -24,7 +25,7 @@ def answer(extender: Extender, path: str, body: bytes) -> tuple[int, object]:
     if path not in verbs:
         return 404, {"Error": "the verbs are /filter and /prioritize"}
     try:
-        return 200, verbs[path](orjson.loads(body))
+        return 200, verbs[path](decode(body))
     except (BadRequest, orjson.JSONDecodeError) as error:
         return 400, {"Error": str(error) if isinstance(error, BadRequest) else "the body is not JSON"}
     except (Unanswerable, ApiError) as error:

@@ -102,6 +102,9 @@ def _read(arguments: Json) -> tuple[Json, list[str], list[Json] | None]:
         if (names := fields.get("nodenames")) is None:
             nodes = fields["nodes"].get("items") or []
             names = [node["metadata"]["name"] for node in nodes]
+            for node in nodes:
+                # The nodes are sent back, and these can be nested deeper than can be written.
+                node["metadata"].pop("managedFields", None)
         if (
             isinstance(pod["metadata"], dict)
             and isinstance(names, list)

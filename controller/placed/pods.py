@@ -13,7 +13,7 @@ from compatgate.objects import Json, annotations_of, labels_of
 from compatgate.placement import pods
 from compatgate.placement.forms import Form
 from compatgate.placement.nodes import Toleration, tolerations_of
-from compatgate.placement.receipt import Receipt, receipt_of
+from compatgate.placement.receipt import Receipt, receipt_of, released_at
 from compatgate.placement.view import PodView, view_of
 
 T = TypeVar("T")
@@ -42,6 +42,7 @@ class PlacedPod:
     """Kept only if it has thresholds."""
     unscheduled: PodView | None
     """If it was released with a list of names, and the scheduler has found no room for it."""
+    released: float = 0
 
 
 class PlacedReader:
@@ -52,7 +53,7 @@ class PlacedReader:
         if pods.is_finished(pod) or (receipt := receipt_of(pod)) is None:
             return None
         thresholds = annotations_of(pod).get(TOLERATIONS_ANNOTATION)
-        if not receipt.requirements and thresholds is None:
+        if not receipt.requirements and thresholds is None and not any(i.unverified for i in receipt.images):
             return None
         stuck = receipt.form is Form.NAMES and pods.is_unschedulable(pod)
         labels = labels_required_by(pod) if receipt.form is Form.NODE_LABEL else ()
@@ -60,6 +61,7 @@ class PlacedReader:
             uid=pod["metadata"]["uid"],
             node=intern(pod["spec"].get("nodeName", "")),
             receipt=self._share(receipt),
+            released=released_at(pod),
             labels=tuple(map(intern, sorted(labels))),
             drifted=DRIFT_LABEL in labels_of(pod),
             terminating=pods.is_terminating(pod),

@@ -50,6 +50,7 @@ class Rig:
         self.labeller, self.evictor = NodeLabeller(self.context), Evictor(self.context, lambda: None)
         for informer in self.caches.all:
             informer._finish_list(set())
+            informer.staleness = lambda: None
         see(self.caches.profiles.informer, {"metadata": {"name": "shop", "labels": {ENABLED_LABEL: "true"}}})
 
     def node(self, name, *flags, labels=None):

@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler
 from queue import SimpleQueue
 from urllib.parse import parse_qsl, urlencode
 
+from compatgate.kube.client import Client
 from tests.e2e.tls_server import serving_tls
 
 EXPIRED = {"kind": "Status", "apiVersion": "v1", "status": "Failure", "reason": "Expired", "code": 410}
@@ -23,6 +24,8 @@ class Proxy:
         """If set, it replaces the limit of every list, so that a small cluster takes many pages."""
         self.before_gone = {}
         """By plural: a function to call before answering the next request for a later page with 410."""
+        self.refuse = lambda method, plural, watch: None
+        """May give a status and a Retry-After to answer with."""
         self.whole_lists = Counter()
         self.watches = {}
         self.closed = threading.Event()
@@ -59,6 +62,10 @@ class Handler(BaseHTTPRequestHandler):
             self.answer(410, json.dumps(EXPIRED).encode())
             return
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if refusal := proxy.refuse(self.command, plural, "watch" in query):
+            status, retry_after = refusal
+            self.answer(status, json.dumps({"message": f"refused with {status}"}).encode(), retry_after)
+            return
         trust = ssl.create_default_context(cafile=proxy.plane.ca)
         upstream = HTTPSConnection(proxy.plane.address, context=trust)
         upstream.request(self.command, f"{path}?{urlencode(query)}", body or None, dict(self.headers))
@@ -78,8 +85,10 @@ class Handler(BaseHTTPRequestHandler):
 
     do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = forward
 
-    def answer(self, status, body):
+    def answer(self, status, body, retry_after=None):
         self.send_response(status)
+        if retry_after:
+            self.send_header("Retry-After", str(retry_after))
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
@@ -118,17 +127,30 @@ class Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
+def proxied(plane):
+    """A running proxy. Its `client` is the admin's, by way of it."""
+    proxy = Proxy(plane)
+    with serving_tls(plane, Handler) as server:
+        server.proxy, proxy.url = proxy, server.url
+        proxy.client = Client.connect(
+            plane.write_kubeconfig("proxied-admin", {"token": plane.token}, server.url)
+        )
+        try:
+            yield proxy
+        finally:
+            proxy.closed.set()
+
+
+@contextmanager
 def controller_behind_proxy(sandbox):
     """Replace the controller by one that reaches the API server through the proxy that is given."""
-    product, proxy = sandbox.product, Proxy(sandbox.plane)
-    with serving_tls(sandbox.plane, Handler) as server:
-        server.proxy = proxy
+    product = sandbox.product
+    with proxied(sandbox.plane) as proxy:
         token = product.write_token("compatgate-controller")
-        kubeconfig = sandbox.plane.write_kubeconfig("proxied", {"tokenFile": str(token)}, server.url)
+        kubeconfig = sandbox.plane.write_kubeconfig("proxied", {"tokenFile": str(token)}, proxy.url)
         product.controller.stop()
         product.start("controller", flags={"--kubeconfig": str(kubeconfig)}).wait_ready()
         try:
             yield proxy
         finally:
             product.controller.kill()
-            proxy.closed.set()

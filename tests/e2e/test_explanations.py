@@ -34,7 +34,7 @@ def test_kubectl_describe_says_why_a_pod_waits_and_then_where_it_may_go(sandbox,
     assert found in described_events(sandbox, namespace, "app")
 
 
-def test_an_unchanged_message_makes_no_new_event(fleet, namespace, push):
+def test_a_changed_node_count_updates_the_event_and_makes_no_new_one(sandbox, fleet, namespace, push):
     fleet.add("slow", features())
     namespace.run("app", push(needs("AVX512F")))
     namespace.wait_event("app", "NoCompatibleNodes")
@@ -44,7 +44,7 @@ def test_an_unchanged_message_makes_no_new_event(fleet, namespace, push):
     fleet.add("unknown", None)
 
     namespace.wait_event("app", "NoCompatibleNodes", "0/2 nodes")
-    assert [event["note"][:3] for event in namespace.events("app", "NoCompatibleNodes")] == ["0/1", "0/2"]
+    assert [note[:3] for _, _, note in described_events(sandbox, namespace, "app")] == ["0/2"]
 
 
 def test_an_invalid_spec_holds_the_pod_and_names_the_fault_until_the_image_is_changed(fleet, namespace, push):

@@ -1,29 +1,40 @@
-from compatgate.kube.client import Client
-from compatgate.kube.events import NOTE_LIMIT, Event, Repeats, write_event
-from compatgate.kube.resources import EVENTS
+import threading
+from dataclasses import replace
+
+import pytest
+
+from compatgate.kube.events import NOTE_LIMIT, Event, Recorder, write_event
+from compatgate.kube.events.recorder import Repeats
+from compatgate.kube.queue import Lane
+from compatgate.kube.resources import EVENTS, NAMESPACES
 from compatgate.names import EventReason
 from compatgate.objects import Key
+from sandbox.namespace import Namespace
+from sandbox.waiting import wait_for
+
+KEY = Key("default", "event")
 
 
-def event(note, name="app"):
-    return Event(Key("default", name), "uid-1", EventReason.NO_COMPATIBLE_NODES, note)
+def event(note, name="app", namespace="default"):
+    return Event(Key(namespace, name), f"uid-{name}", EventReason.NO_COMPATIBLE_NODES, note)
 
 
 def test_the_same_words_are_repeated_ever_more_rarely_but_before_they_expire():
     repeats = Repeats()
-    times = [now for now in range(0, 4000, 5) if repeats.due("gate", (event("same"),), now)]
+    lanes = {now: lane for now in range(0, 4000, 5) if (lane := repeats.due(KEY, "same", now)) is not None}
+    times = list(lanes)
     assert times[:4] == [0, 10, 30, 70]
     assert times[-1] - times[-2] == 600
+    assert list(lanes.values()) == [Lane.URGENT] + [Lane.BACKLOG] * (len(times) - 1)
 
 
 def test_news_goes_out_at_once_until_there_has_been_a_flood_of_it():
     repeats = Repeats()
-    sent = [now for now in range(100) if repeats.due("gate", (event(f"{now} nodes"),), now)]
+    sent = [now for now in range(100) if repeats.due(KEY, f"{now} nodes", now) is not None]
     assert sent == [*range(26), 85]
 
 
-def test_the_api_server_takes_any_note_and_counts_a_repeated_one(control_plane):
-    client = Client.connect(control_plane.kubeconfig)
+def test_the_api_server_takes_any_note_and_counts_a_repeated_one(client):
     awkward = event("\n\x1b[2J" + "\u20ac" * 2000, name="a" * 229 + ".b" * 12)
     for _ in range(3):
         write_event(client, awkward, "compatgate.io/test", "test")
@@ -31,3 +42,87 @@ def test_the_api_server_takes_any_note_and_counts_a_repeated_one(control_plane):
     assert stored["series"]["count"] == 3
     assert stored["note"].startswith("\\n\\x1b[2J")
     assert NOTE_LIMIT - 3 <= len(stored["note"].encode()) <= NOTE_LIMIT
+
+
+def test_an_event_that_has_expired_is_made_again(client):
+    expired = event("still true", namespace=Namespace.new(client).name)
+    assert write_event(client, expired, "compatgate.io/test", "test", count=7) == 1
+    assert client.get(EVENTS, expired.name, expired.pod.namespace)["note"] == "still true"
+
+
+@pytest.fixture
+def namespace(client):
+    return Namespace.new(client).name
+
+
+@pytest.fixture
+def recorder(proxy):
+    recorder = Recorder(proxy.client, "compatgate.io/test", "test", workers=1)
+    yield recorder
+    recorder.loop.stop(30)
+
+
+def notes(client, namespace):
+    events = sorted(client.items(EVENTS, namespace), key=lambda e: int(e["metadata"]["resourceVersion"]))
+    return [(e["regarding"]["name"], e["note"]) for e in events]
+
+
+def test_a_first_word_overtakes_changes_and_each_pod_keeps_one_event_with_its_newest_note(
+    client, namespace, recorder
+):
+    flowing = threading.Event()
+    flowing.set()
+    recorder.loop.start(active=flowing.wait)
+    for name in "abc":
+        recorder.report("gate", event("0/1 nodes", name, namespace))
+    assert recorder.loop.queue.drain(60)
+    flowing.clear()
+    recorder.report("gate", event("keeps the worker busy", "other"))
+    for count in range(2, 20):
+        for name in "abc":
+            recorder.report("gate", event(f"0/{count} nodes", name, namespace))
+    recorder.report("gate", event("first", "new", namespace))
+    flowing.set()
+
+    assert recorder.loop.queue.drain(60)
+    first, *rest = notes(client, namespace)
+    assert first == ("new", "first")
+    assert sorted(rest) == [(name, "0/19 nodes") for name in "abc"]
+
+
+def test_a_passing_403_is_outlasted_but_a_dying_namespace_is_not(client, namespace, proxy, recorder):
+    dying = Namespace.new(client).name
+    client.delete(NAMESPACES, dying)
+    refusals = [(403, None)] * 3
+    proxy.refuse = lambda *_: refusals.pop() if refusals else None
+    kept = event("kept", namespace=namespace)
+    recorder.record(kept, replace(kept, note="and this"))
+    assert recorder.oldest_unwritten() == kept.at
+    recorder.record(event("lost", namespace=dying))
+
+    recorder.loop.start()
+
+    wait_for(lambda: recorder.oldest_unwritten() is None, "every event to be settled")
+    assert sorted(notes(client, namespace)) == [("app", "and this"), ("app", "kept")]
+
+
+def test_making_up_for_an_event_that_exists_writes_nothing(client, namespace, proxy, recorder):
+    recorder.loop.start()
+    recorder.record(event("original", namespace=namespace))
+    assert recorder.loop.queue.drain(60)
+    methods = []
+    proxy.refuse = lambda method, *_: methods.append(method)
+
+    recorder.make_up(event("late", namespace=namespace))
+    recorder.make_up(event("late", "missing", namespace))
+
+    assert recorder.loop.queue.drain(60)
+    assert notes(client, namespace) == [("app", "original"), ("missing", "late")]
+    assert methods == ["GET", "GET", "POST"]
+
+
+def test_the_queue_is_bounded_and_what_it_drops_is_counted_and_said_again_later(recorder, monkeypatch):
+    monkeypatch.setattr("compatgate.kube.events.recorder._MOST_WAITING", 2)
+    for name in "abcc":
+        recorder.report("gate", event("held", name))
+    assert (len(recorder.loop.queue), recorder.loop.errors) == (2, 2)

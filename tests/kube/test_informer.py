@@ -1,19 +1,14 @@
 import threading
+import time
 
 import pytest
 
-from compatgate.kube.client import Client
-from compatgate.kube.errors import Conflict
+from compatgate.kube.errors import Conflict, Fenced, TooManyRequests
 from compatgate.kube.informer import Informer, Selection
 from compatgate.kube.resources import CONFIG_MAPS
 from compatgate.objects import Key
 from sandbox.namespace import Namespace
 from sandbox.waiting import wait_for
-
-
-@pytest.fixture
-def client(control_plane):
-    return Client.connect(control_plane.kubeconfig)
 
 
 def test_it_reads_every_page_reports_only_real_changes_and_survives_a_strange_object(client):
@@ -56,3 +51,84 @@ def test_a_patch_on_a_stale_version_is_a_conflict(client):
             [{"op": "replace", "path": "/metadata/resourceVersion", "value": old}],
             namespace,
         )
+
+
+def test_a_fenced_client_reads_but_writes_only_while_it_leads(client):
+    namespace, leading = Namespace.new(client).name, [True]
+    fenced = client.fenced(lambda: leading[0])
+    fenced.create(CONFIG_MAPS, {"metadata": {"name": "a"}}, namespace)
+    leading[0] = False
+    with pytest.raises(Fenced):
+        fenced.delete(CONFIG_MAPS, "a", namespace)
+    assert fenced.find(CONFIG_MAPS, "a", namespace)
+
+
+def test_a_read_waits_as_long_as_the_server_asks_and_a_write_hands_that_on(proxy):
+    times = []
+    proxy.refuse = lambda method, *_: (
+        times.append(time.monotonic()) or ((429, 1) if len(times) != 2 else None)
+    )
+    assert proxy.client.find(CONFIG_MAPS, "none", "default") is None
+    assert times[1] - times[0] >= 1
+    with pytest.raises(TooManyRequests) as refusal:
+        proxy.client.delete(CONFIG_MAPS, "none", "default")
+    assert refusal.value.retry_after == 1
+
+
+@pytest.fixture
+def watched(client, proxy):
+    """A current informer behind the proxy, and a function that sets the one value in it."""
+    namespace, stop = Namespace.new(client).name, threading.Event()
+    client.create(CONFIG_MAPS, {"metadata": {"name": "a"}, "data": {"n": "old"}}, namespace)
+    selection = Selection(CONFIG_MAPS, namespace, watch_seconds=2)
+    informer = Informer(proxy.client, selection, lambda obj: obj["data"]["n"])
+    informer.start(stop)
+    wait_for(lambda: informer.current() and proxy.watched(), "a watch")
+    yield informer, lambda value: client.patch(CONFIG_MAPS, "a", {"data": {"n": value}}, namespace)
+    stop.set()
+
+
+def test_it_is_not_current_while_its_watch_is_refused_nor_until_it_has_caught_up(proxy, watched):
+    informer, write = watched
+    proxy.refuse = lambda _method, _plural, watch: (403, None) if watch else None
+    wait_for(lambda: (stale := informer.staleness()) and stale.why == "refused with 403", "the refusal")
+    write("new")
+    seen_when_current = []
+    informer.on_current(lambda: seen_when_current.extend(informer.snapshot().values()))
+
+    proxy.refuse = lambda *_: None
+
+    wait_for(informer.current, "it to be current")
+    assert list(informer.snapshot().values()) == ["new"]
+    assert wait_for(lambda: set(seen_when_current), "the handler") == {"new"}
+
+
+def test_it_is_not_current_once_a_silent_watch_is_overdue(proxy, watched):
+    informer, write = watched
+    wait_for(lambda: proxy.silence_watches() or not informer.current(), "the silence to be noticed")
+    write("new")
+    wait_for(lambda: "new" in informer.snapshot().values() and informer.current(), "it to catch up")
+
+
+def test_renewing_a_watch_breaks_nothing_and_lists_nothing(proxy, watched):
+    watches = []
+    proxy.refuse = lambda _method, _plural, watch: watches.append(watch)
+    wait_for(lambda: len(watches) >= 2 and watched[0].current(), "two renewals")
+    assert all(watches)
+
+
+def test_a_handler_that_fails_is_logged_and_replayed_and_the_others_are_not(watched, caplog):
+    informer, write = watched
+    faults, heard, others = [ZeroDivisionError(), ZeroDivisionError()], [], []
+
+    def handler(_key, old, new):
+        if faults:
+            raise faults.pop()
+        heard.append((old, new))
+
+    informer.on_change(handler)
+    informer.on_change(lambda _key, *change: others.append(change))
+    write("new")
+
+    assert wait_for(lambda: heard, "the replay") == others == [("old", "new")]
+    assert sum("handler failed" in message for message in caplog.messages) == 2

@@ -1,8 +1,10 @@
 import threading
+import time
 
-from compatgate.kube.errors import Unreachable
+from compatgate.kube.errors import TooManyRequests, Unreachable
 from compatgate.kube.loop import Done, Loop
-from compatgate.kube.queue import WorkQueue
+from compatgate.kube.queue import Lane, WorkQueue
+from compatgate.objects import Key
 from sandbox.waiting import wait_for
 
 
@@ -62,3 +64,75 @@ def test_an_inactive_loop_does_no_work():
     assert loop.queue.drain(60)
     loop.stop(30)
     assert passes == []
+
+
+def taken(queue):
+    return [queue.take() for _ in range(len(queue))]
+
+
+def test_a_new_key_overtakes_a_backlog_and_a_key_in_it_can_be_promoted():
+    queue = WorkQueue()
+    for key in range(2000):
+        queue.add(key, lane=Lane.BACKLOG)
+    queue.add("new")
+    queue.add(1999, urgent=True)
+    queue.add(1999, lane=Lane.BACKLOG)
+    assert taken(queue) == [1999, "new", *range(1999)]
+
+
+def test_a_flood_in_a_high_lane_starves_no_lower_one():
+    queue = WorkQueue()
+    queue.add("backlog", lane=Lane.BACKLOG)
+    for key in range(100):
+        queue.add(key, urgent=True)
+        queue.add(-1 - key)
+    assert {"backlog", -1} <= set(taken(queue)[:32])
+
+
+def test_namespaces_take_turns():
+    queue = WorkQueue()
+    for number in range(2000):
+        queue.add(Key("noisy", str(number)))
+    queue.add(Key("quiet", "only"))
+    assert taken(queue)[:3] == [("noisy", "0"), ("quiet", "only"), ("noisy", "1")]
+
+
+def test_overtaken_timers_do_not_pile_up():
+    queue = WorkQueue()
+    queue.add("kept", 0.01)
+    for _ in range(10_000):
+        queue.add("a", 3600)
+        queue.add("a", urgent=True)
+        queue.done(key := queue.take())
+        if key == "kept":
+            queue.add("kept", 0.01)
+    assert len(queue._timers) < 100
+    assert "kept" in (queue.take() for _ in range(2))
+
+
+def test_a_loop_that_is_not_ready_keeps_its_keys():
+    answers, passes = [True, False, False], []
+    loop = Loop("test", lambda key: passes.append((key, len(answers))) or Done())
+    loop.queue.add("a")
+    loop.ready = lambda: answers.pop() if answers else True
+    loop.start()
+    assert wait_for(lambda: passes, "a pass") == [("a", 0)]
+    loop.stop(30)
+
+
+def test_nothing_wakes_a_key_before_the_time_that_the_server_asked_for():
+    times = []
+
+    def reconcile(key):
+        times.append(time.monotonic())
+        if len(times) == 1:
+            loop.queue.add(key, urgent=True)
+            raise TooManyRequests("slow down", 429, retry_after=0.5)
+        return Done()
+
+    loop = Loop("test", reconcile)
+    loop.start()
+    loop.queue.add("a")
+    wait_for(lambda: len(times) == 2, "the retry")
+    loop.stop(30)
+    assert times[1] - times[0] >= 0.5

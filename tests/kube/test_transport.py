@@ -43,7 +43,7 @@ def answering(*answers):
 
 def get(transport, timeout=60, **headers):
     parts = list(transport.exchange("GET", "/", headers, b"", timeout))
-    return parts[0][0], b"".join(part for _, part in parts)
+    return parts[0][0].status, b"".join(part for _, part in parts)
 
 
 def plain_transport(address):

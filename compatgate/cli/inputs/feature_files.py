@@ -12,6 +12,7 @@ from compatgate.cli.errors import CommandError
 from compatgate.cli.inputs.documents import File, read_file
 from compatgate.cli.render.verdicts import DescribedNode
 from compatgate.fleet.node_features import FeatureReport, merge_reports, rank_of, read_published
+from compatgate.kube.decoding import decode
 from compatgate.matching.features import Features, FeatureStore, attribute_feature
 from compatgate.names import NFD_NODE_LABEL
 from compatgate.objects import Json, Key
@@ -79,7 +80,7 @@ def _documents(file: File) -> list[object]:
     if len(file.data) > _MAX_BYTES:
         raise CommandError(f"{file.name}: larger than 1 GiB")
     with suppress(orjson.JSONDecodeError):
-        return [orjson.loads(file.data)]
+        return [decode(file.data)]
     try:
         text = decoded(file.data)
     except UnicodeDecodeError:

@@ -8,7 +8,7 @@ from functools import partial
 
 from compatgate.kube.client import Client
 from compatgate.kube.errors import ApiError, Conflict, Forbidden, NotFound, Refused
-from compatgate.kube.events import Event, write_event
+from compatgate.kube.events import Event, create_event
 from compatgate.kube.resources import PODS
 from compatgate.names import EventReason, State
 from compatgate.objects import Json, Key, key_of
@@ -50,7 +50,7 @@ def _release(client: Client, pod: Json, why: str) -> ReleaseResult:
     note = f"{why}, without checking its images' requirements. It may be scheduled to any node"
     event = Event(key, pod["metadata"]["uid"], EventReason.RELEASED_UNVERIFIED, note)
     try:
-        patiently(partial(write_event, client, event, _REPORTER, socket.gethostname()))
+        patiently(partial(create_event, client, event, _REPORTER, socket.gethostname()))
     except ApiError as error:
         return ReleaseResult(key, released=True, fault=str(error))
     return ReleaseResult(key, released=True)

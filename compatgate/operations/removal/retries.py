@@ -20,5 +20,5 @@ def patiently(request: Callable[[], T]) -> T:
         except ApiError as error:
             if not isinstance(error, Conflict | Gone | TooManyRequests) and error.status < 500:
                 raise
-        time.sleep(backoff(failures, first=0.05, most=1))
+            time.sleep(max(error.retry_after, backoff(failures, first=0.05, most=1)))
     return request()

@@ -25,6 +25,13 @@ groups:
         annotations:
           summary: No compatgate controller leads, so gated pods stay gated.
           description: Run `compatgate status`. `compatgate release --all` frees the pods, unchecked.
+      - alert: CompatGateCacheStale
+        expr: max by (resource) (compatgate_informer_stale_seconds) > 60
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: compatgate's cache of {{ $labels.resource }} is not current, so pods may be held.
+          description: "`compatgate status` says why. Check its rights and its path to the API server."
       - alert: CompatGateAdmissionErrors
         expr: >-
           sum(rate(compatgate_admissions_total{outcome="error"}[5m]))

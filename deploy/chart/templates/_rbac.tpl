@@ -78,7 +78,10 @@ subjects:
   verbs: [list, watch]
 - apiGroups: [events.k8s.io]
   resources: [events]
-  verbs: [get, create, patch]
+  verbs: [get, create]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [patch]
 {{- if include "compatgate.evicts" . }}
 - apiGroups: [""]
   resources: [pods/eviction]
@@ -135,7 +138,7 @@ subjects:
   verbs: [get, list, patch]
 - apiGroups: [events.k8s.io]
   resources: [events]
-  verbs: [get, create, patch]
+  verbs: [create]
 {{- end }}
 
 {{- define "compatgate.rules.pre-delete.Role" }}

@@ -1,0 +1,63 @@
+"""Whether a cache shows the cluster as it is now."""
+
+import time
+from dataclasses import dataclass
+from typing import Final
+
+MOST_LAG: Final = 1.0
+"""A cache is current if, at most this many seconds ago, it had handled all that a live watch had sent."""
+
+# A server that replays a backlog may pause in it, so a moment with nothing to read does not prove its end.
+_REPLAY_SECONDS = 2.0
+
+
+@dataclass(frozen=True, slots=True)
+class Staleness:
+    seconds: float
+    why: str
+
+
+class Currency:
+    """The informer's thread tells it what happens, and any thread may ask.
+
+    Currency has to be proved again and again, so it lapses by itself in a process that is frozen or starved.
+    """
+
+    def __init__(self, now: float) -> None:
+        self._as_of = now
+        self._fault = "it has not been listed yet"
+        self._opened = self._ends = now
+        self._replaying = False
+
+    @property
+    def broken(self) -> bool:
+        """Changes may have been missed, and only a new list can tell."""
+        return bool(self._fault)
+
+    def current(self, now: float) -> bool:
+        return not self._fault and now - self._as_of <= MOST_LAG
+
+    def staleness(self, now: float) -> Staleness | None:
+        if self.current(now):
+            return None
+        return Staleness(now - self._as_of, self._fault or "its watch is silent or behind")
+
+    def broke(self, why: str) -> None:
+        self._fault = why
+
+    def listed(self, began: float) -> None:
+        """A list shows the moment at which it began, however long it takes."""
+        self._as_of, self._fault = began, ""
+
+    def watching(self, now: float, seconds: float) -> None:
+        """A watch is being asked for, which the server is to end after `seconds`."""
+        self._replaying, self._opened, self._ends = not self.current(now), now, now + seconds
+
+    def drained(self, at: float, silent: bool) -> bool:
+        """The watch had nothing to read; with `silent`, for a while. Whether that ended a lapse."""
+        if self._replaying and not silent and at - self._opened < _REPLAY_SECONDS:
+            return False
+        # A connection that has died in silence has nothing to read either. It shows by not ending on time.
+        before, self._as_of, self._replaying = self._as_of, min(at, self._ends), False
+        now = time.monotonic()
+        return now - before > MOST_LAG and self.current(now)
