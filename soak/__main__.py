@@ -1,0 +1,85 @@
+"""`make soak`."""
+
+import shutil
+import sys
+import time
+from collections import Counter
+from datetime import UTC, datetime
+from pathlib import Path
+
+import click
+
+from sandbox.lifetime import Stopped, raise_when_stopped
+from sandbox.registry_front import Front
+from sandbox.stack import start_sandbox
+from soak.oracle.history import History, PodStory
+from soak.oracle.verdicts import BROKEN_PROMISES, Finding, judge
+from soak.run import VALUES, Soak
+
+_EXAMPLES = 5
+
+
+@click.command()
+@click.option("--pods", type=click.IntRange(1), default=1200, show_default=True)
+@click.option("--seed", type=int, default=1, show_default=True)
+@click.option("--rate", type=click.FloatRange(0.1), help="Pods a second. By default 20 to 55, by --pods.")
+@click.option("--logs", type=click.Path(file_okay=False, path_type=Path), help="Keep the servers' logs here.")
+@click.option(
+    "--programs",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
+    help="A folder with another version's compatgate programs.",
+)
+def main(pods: int, seed: int, rate: float | None, logs: Path | None, programs: Path | None) -> None:
+    """Place pods under faults. Fails if any is misplaced, widened, stranded or unexplained."""
+    began = time.monotonic()
+    with (
+        start_sandbox(VALUES, programs=programs) as sandbox,
+        Front(sandbox.registry.address, referrers=False) as front,
+    ):
+        try:
+            soak = Soak(sandbox, front, seed, pods, rate or min(max(20, pods / 60), 55))
+            history = soak.run()
+        finally:
+            if logs:
+                shutil.copytree(sandbox.supervisor.logs, logs, dirs_exist_ok=True)
+    click.echo(f"Seed {seed}, {time.monotonic() - began:.0f} s")
+    sys.exit(0 if report(history, soak.done) else 1)
+
+
+def report(history: History, done: Counter[str]) -> bool:
+    """Whether the promise held."""
+    found: dict[Finding, list[str]] = {kind: [] for kind in Finding}
+    for pod in history.pods:
+        for kind, why in judge(history, pod):
+            found[kind].append(f"{pod.name} ({_times(pod)}): {why}")
+    pods = {
+        "pods, with replacements": len(history.pods),
+        "  gated": sum(pod.gated for pod in history.pods),
+        "  bound": sum(bool(pod.bound) for pod in history.pods),
+        "  with no node that fits": sum(not pod.bound and not pod.deleted for pod in history.pods)
+        - len(found[Finding.STRANDED]),
+    }
+    apart = {kind.value: len(found[kind]) for kind in Finding if kind not in BROKEN_PROMISES}
+    for rows in (pods, dict(sorted(done.items())), apart):
+        click.echo("".join(f"\n{name:<44}{count:>7,}" for name, count in rows.items()))
+    click.echo()
+    for kind in BROKEN_PROMISES:
+        click.echo(f"{kind:<44}{len(found[kind]):>7,}")
+        for example in found[kind][:_EXAMPLES]:
+            click.echo(f"    {example}")
+    return not any(found[kind] for kind in BROKEN_PROMISES)
+
+
+def _times(pod: PodStory) -> str:
+    """In UTC, as the logs have them."""
+    steps = {"created": pod.created, "released": pod.released, "bound": pod.bound}
+    times = {step: datetime.fromtimestamp(span.earliest, UTC) for step, span in steps.items() if span}
+    return ", ".join(f"{step} {at:%H:%M:%S}.{at.microsecond // 100_000}" for step, at in times.items())
+
+
+if __name__ == "__main__":
+    raise_when_stopped()
+    try:
+        main()
+    except Stopped:
+        sys.exit(130)

@@ -1,0 +1,116 @@
+"""Sees what becomes of pods and nodes. Changes are dated by resource version, so lagging is harmless."""
+
+import bisect
+import math
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+from compatgate.kube.client import Client
+from compatgate.kube.errors import ApiError
+from compatgate.kube.resources import CONFIG_MAPS, NODES, PODS, Resource
+from compatgate.names import GATE, STATE_LABEL
+from compatgate.objects import Json, labels_of
+from sandbox import objects
+from soak.oracle.history import Span, Timeline
+from soak.pacing import Crew
+
+Versions = tuple[int, int]
+"""A change had one of the resource versions from the first to the second."""
+
+_TICK_SECONDS = 0.1
+
+
+class Clock:
+    """Turns etcd's revisions into times, by making a write of its own ten times a second."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._ticks = [(0, Span(0, 0))]
+        client.create(CONFIG_MAPS, {"metadata": {"name": "soak-clock"}}, "default")
+
+    def tick(self) -> None:
+        sent = time.time()
+        with suppress(ApiError):
+            written = self._client.patch(CONFIG_MAPS, "soak-clock", {"data": {"at": str(sent)}}, "default")
+            self._ticks.append((_version(written), Span(sent, time.time())))
+
+    def span(self, versions: Versions) -> Span:
+        before, after = (bisect.bisect_left(self._ticks, v, key=lambda tick: tick[0]) for v in versions)
+        latest = self._ticks[after][1].latest if after < len(self._ticks) else math.inf
+        return Span(self._ticks[before - 1][1].earliest, latest)
+
+
+@dataclass(slots=True)
+class Sighting:
+    uid: str
+    created: Versions
+    gated: bool
+    released: Versions | None = None
+    given: Json = field(default_factory=dict)
+    bound: Versions | None = None
+    node: str = ""
+    deleted: Versions | None = None
+
+
+class Observer:
+    def __init__(self, client: Client, crew: Crew) -> None:
+        self.clock = Clock(client)
+        self.pods: dict[str, Sighting] = {}
+        self._labels: dict[str, list[tuple[Versions, dict[str, str] | None]]] = {}
+        self._client = client
+        self.clock.tick()
+        crew.repeat(self.clock.tick, _TICK_SECONDS)
+        crew.start(partial(self._follow, PODS, self._saw_pod, crew.stop))
+        crew.start(partial(self._follow, NODES, self._saw_node, crew.stop))
+
+    def labels(self, node: str) -> Timeline[dict[str, str] | None]:
+        timeline: Timeline[dict[str, str] | None] = Timeline(None)
+        for versions, labels in self._labels.get(node, [])[:]:
+            timeline.add(self.clock.span(versions), labels)
+        return timeline
+
+    def _follow(
+        self, resource: Resource, saw: Callable[[str, Json | None, Versions], None], stop: threading.Event
+    ) -> None:
+        version, live = 0, set[str]()
+        while not stop.wait(_TICK_SECONDS):
+            with suppress(ApiError):
+                listing = self._client.request("GET", resource.path())
+                found = {item["metadata"]["name"]: item for item in listing["items"]}
+                for name, item in found.items():
+                    if _version(item) > version:
+                        saw(name, item, (version + 1, _version(item)))
+                for name in live - found.keys():
+                    saw(name, None, (version + 1, _version(listing)))
+                version, live = _version(listing), set(found)
+                while not stop.is_set():
+                    for kind, item in self._client.watch(resource, None, "", "", str(version), 2):
+                        version = _version(item)
+                        if kind != "BOOKMARK":
+                            name = item["metadata"]["name"]
+                            saw(name, None if kind == "DELETED" else item, (version, version))
+                            (live.discard if kind == "DELETED" else live.add)(name)
+
+    def _saw_node(self, name: str, node: Json | None, versions: Versions) -> None:
+        self._labels.setdefault(name, []).append((versions, dict(labels_of(node)) if node else None))
+
+    def _saw_pod(self, name: str, pod: Json | None, versions: Versions) -> None:
+        if pod is None:
+            self.pods[name].deleted = versions
+            return
+        if (seen := self.pods.get(name)) is None:
+            seen = self.pods[name] = Sighting(pod["metadata"]["uid"], versions, STATE_LABEL in labels_of(pod))
+        if not seen.released and GATE not in objects.gates(pod):
+            kept = ("affinity", "nodeSelector", "tolerations")
+            seen.given = {key: value for key, value in pod["spec"].items() if key in kept}
+            seen.released = versions
+        if not seen.bound and "nodeName" in pod["spec"]:
+            seen.node, seen.bound = pod["spec"]["nodeName"], versions
+
+
+def _version(obj: Json) -> int:
+    return int(obj["metadata"]["resourceVersion"])

@@ -1,0 +1,117 @@
+"""The pods: made at a steady rate, queued behind another gate, evicted, and deleted when they have run."""
+
+import random
+import threading
+import time
+from collections import deque
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+from compatgate.kube.client import Client
+from compatgate.kube.resources import PODS
+from compatgate.objects import Json
+from sandbox import objects
+from soak.images import Images
+from soak.machines import ZONE_LABEL, ZONES
+from soak.observer import Observer
+from soak.oracle.history import uptime
+from soak.oracle.verdicts import PATIENCE_SECONDS
+from soak.pacing import persist
+
+_QUEUE_GATE = "example.com/queue"
+_QUEUE_SECONDS = 6.0
+_MOST_REPLACED = 10
+
+
+class Order(NamedTuple):
+    namespace: str
+    name: str
+    spec: Json
+
+
+def random_order(chooser: random.Random, name: str, images: Images, namespaces: Sequence[str]) -> Order:
+    one, other = chooser.sample(ZONES, 2)
+    own: list[Json] = [
+        {},
+        {"nodeSelector": {ZONE_LABEL: one}},
+        {"affinity": objects.required(objects.label_in(ZONE_LABEL, one, other))},
+        {
+            "affinity": objects.required(
+                objects.label_in(ZONE_LABEL, one), objects.label_in(ZONE_LABEL, other)
+            )
+        },
+    ]
+    fields = chooser.choices(own, (7, 1, 1, 1))[0]
+    if chooser.random() < 0.1:
+        fields["schedulingGates"] = [{"name": _QUEUE_GATE}]
+    chosen = images.pick(chooser, 2 if chooser.random() < 0.2 else 1)
+    return Order(chooser.choice(namespaces), name, objects.pod(name, *chosen, **fields)["spec"])
+
+
+class Workload:
+    def __init__(
+        self, client: Client, observer: Observer, orders: Sequence[Order], per_second: float
+    ) -> None:
+        self.sent: dict[str, Order] = {}
+        self.queued: deque[tuple[float, Order]] = deque()
+        self._client = client
+        self._observer = observer
+        self._orders = deque((time.time() + n / per_second, order) for n, order in enumerate(orders))
+        self._live: dict[str, Order] = {}
+        self._lock = threading.Lock()
+
+    def remaining(self) -> int:
+        return len(self._orders)
+
+    def create_pods(self) -> None:
+        """What an outage held back follows in a burst. Several threads may run this."""
+        while True:
+            with self._lock:
+                if not self._orders:
+                    return
+                due, order = self._orders.popleft()
+            time.sleep(max(0.0, due - time.time()))
+            self._create(order)
+
+    def lift_gates(self) -> None:
+        """As a batch queue would."""
+        while self.queued and self.queued[0][0] <= time.time():
+            order = self.queued[0][1]
+            change = {"spec": {"schedulingGates": [{"name": _QUEUE_GATE, "$patch": "delete"}]}}
+            path, kind = PODS.path(order.namespace, order.name), "application/strategic-merge-patch+json"
+            persist(partial(self._client.submit, "PATCH", path, change, kind))
+            self.queued.popleft()
+
+    def evict(self, node: str) -> None:
+        """Only some are replaced, or the pods of a long run would pile up on its one rare node."""
+        there = [
+            name
+            for name in self._live.copy()
+            if (seen := self._observer.pods.get(name)) and seen.node == node
+        ]
+        for number, name in enumerate(there):
+            if (order := self._delete(name)) and number < _MOST_REPLACED:
+                self._create(order._replace(name=f"{name}-r"))
+
+    def retire(self, outages: list[tuple[float, float]]) -> None:
+        """A pod stays for as long as the oracle lets its event take."""
+        now = time.time()
+        for name in self._live.copy():
+            if (seen := self._observer.pods.get(name)) and seen.bound:
+                since = min(now, self._observer.clock.span(seen.bound).latest)
+                if uptime(outages, since, now) > PATIENCE_SECONDS + 1:
+                    self._delete(name)
+
+    def _create(self, order: Order) -> None:
+        self.sent[order.name] = order
+        body = {"metadata": {"name": order.name}, "spec": order.spec}
+        persist(partial(self._client.submit, "POST", PODS.path(order.namespace), body))
+        self._live[order.name] = order
+        if "schedulingGates" in order.spec:
+            self.queued.append((time.time() + _QUEUE_SECONDS, order))
+
+    def _delete(self, name: str) -> Order | None:
+        if order := self._live.pop(name, None):
+            persist(partial(self._client.delete, PODS, name, order.namespace))
+        return order
