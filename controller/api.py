@@ -10,7 +10,7 @@ from compatgate.cluster.policies import resource_of
 from compatgate.cluster.references import labels_in_use
 from compatgate.kube.client import JSON_PATCH, Client
 from compatgate.kube.errors import Conflict, NotFound
-from compatgate.kube.resources import CONFIG_MAPS, NODES, PODS
+from compatgate.kube.resources import CONFIG_MAPS, NODES, PODS, SERVICE_ACCOUNTS
 from compatgate.objects import Json, Key, key_of
 from compatgate.placement.nodes import Node
 
@@ -45,6 +45,10 @@ class Api:
         with suppress(NotFound):
             patch = {"metadata": {"uid": uid}, "status": status}
             self._client.patch(resource_of(key), key.name, patch, key.namespace, "status")
+
+    def pull_secrets(self, account: Key) -> tuple[str, ...]:
+        found = self._client.find(SERVICE_ACCOUNTS, account.name, account.namespace) or {}
+        return tuple(secret.get("name", "") for secret in found.get("imagePullSecrets") or ())
 
     def labels_in_use(self) -> set[str]:
         return labels_in_use(self._client)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
+from compatgate.cluster.daemonsets import read_daemon_set
 from compatgate.cluster.platforms import NodePlatforms, kind_of
 from compatgate.cluster.policies import Policies
 from compatgate.cluster.pool_records import POOL_RECORDS, read_pool_record
@@ -18,6 +19,7 @@ from compatgate.kube.client import Client
 from compatgate.kube.informer import BRIEF_WATCH, Informer, Selection
 from compatgate.kube.resources import (
     CONFIG_MAPS,
+    DAEMON_SETS,
     NODE_FEATURE_GROUPS,
     NODE_FEATURES,
     NODES,
@@ -36,12 +38,15 @@ class Caches:
         store = FeatureStore()
         self._nfd_namespace = config.node_features.namespace
         self.namespace = namespace
-        self.fleet = Fleet(config.pool_labels, config.controller.pool_ttl, shared=True)
+        self.fleet = Fleet(
+            config.pool_labels, config.controller.pool_ttl, shared=True, most_labels=config.label_capacity
+        )
         self.profiles = Profiles(client, config)
         self.policies = Policies(client)
         # A gate can come from anywhere, with or without our label; but a gated pod has no node.
         self.gated = Informer(client, Selection(PODS, fields="spec.nodeName="), _if_gated)
         self.placed = Informer(client, PLACED_PODS, PlacedReader())
+        self.daemon_sets = Informer(client, Selection(DAEMON_SETS, page_size=100), read_daemon_set)
         self.nodes = Informer(client, Selection(NODES, page_size=250, watch_seconds=BRIEF_WATCH), read_node)
         read_report = partial(node_features.read_report, settings=config.node_features, store=store)
         self.features, self.openshift_features = (
@@ -90,6 +95,8 @@ class Caches:
             self.about_nodes.append(self.pools)
         self.all: list[Informer[Any]] = [self.profiles.informer, self.gated, self.placed, *self.about_nodes]
         self.all += self.policies.informers
+        if config.label_capacity:
+            self.all.append(self.daemon_sets)
 
     def nodes_known(self) -> bool:
         """Nothing is decided about nodes before this."""

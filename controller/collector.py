@@ -40,7 +40,7 @@ class Sweeper(Reconciler[str]):
 
     def reconcile(self, _key: str) -> Outcome:
         if self.caches.whole():
-            now, pods = time.monotonic(), self.caches.placed.snapshot().values()
+            now, pods = time.time(), self.caches.placed.snapshot().values()
             self._collect_labels({key for pod in pods for key in pod.labels}, now)
             unlabelled = {key for key, record in self.records.all().items() if not record.labelled}
             unused = unlabelled - {key for each in {pod.receipt for pod in pods} for key in each.requirements}

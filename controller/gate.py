@@ -7,13 +7,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
-from compatgate.cluster.queries import queries_for
 from compatgate.decision.decide import decide
-from compatgate.decision.needs import needs_of
 from compatgate.decision.outcomes import Hold, Release
 from compatgate.fleet.fleet import FleetView
 from compatgate.fleet.table import NodeChange
-from compatgate.image.answers import Answer, Query
 from compatgate.kube.errors import ApiError, Conflict, Fenced, Forbidden, NotFound, Refused
 from compatgate.kube.events import Event
 from compatgate.kube.loop import Again, Done, Outcome
@@ -25,6 +22,7 @@ from compatgate.placement.forms import Form
 from compatgate.placement.patch import release_patch
 from compatgate.placement.view import view_of
 from controller.labels import NodeLabeller
+from controller.needs import NeedsReader
 from controller.reconciler import Context, Reconciler
 from controller.topics import Topics
 
@@ -58,15 +56,15 @@ class GateReconciler(Reconciler[Key]):
         self,
         context: Context,
         labeller: NodeLabeller,
-        look_up: Callable[[Query], Answer | None],
+        needs: NeedsReader,
         on_release: Callable[[State, float], None],
     ) -> None:
         super().__init__(context, "gate", context.settings.workers)
         # A pod that needs no node data goes whatever the caches' state, and any other is told why not.
         self.loop.ready = lambda: True
-        self.labeller, self.look_up, self.on_release = labeller, look_up, on_release
+        self.labeller, self.needs, self.on_release = labeller, needs, on_release
         self._progress: dict[Key, _Progress] = {}
-        self._by_query: Topics[Query] = Topics()
+        self._by_query = needs.follower(self._wake)
         self._by_requirement: Topics[Requirement] = Topics()
 
     def watch(self) -> None:
@@ -107,9 +105,6 @@ class GateReconciler(Reconciler[Key]):
             if namespace in (None, key.namespace):
                 self.loop.queue.add(key)
 
-    def answer_changed(self, query: Query) -> None:
-        self._wake(self._by_query.followers(query))
-
     def held(self) -> Counter[EventReason]:
         """Counted from the cache, so that it cannot go astray."""
         known = (self._progress.get(key) for key in self.caches.gated.snapshot())
@@ -117,13 +112,7 @@ class GateReconciler(Reconciler[Key]):
 
     def _decide(self, key: Key, body: Json, progress: _Progress) -> Release | Hold:
         pod, profile = view_of(body), self.caches.profiles.for_new_pod(key.namespace)
-        queries = queries_for(pod, key.namespace)
-        # Follow before reading, or a change that falls between the two would wake nobody.
-        self._by_query.follow(key, queries)
-        needs, now = (
-            needs_of(pod, {query.image: self.look_up(query) for query in queries}, profile),
-            time.time(),
-        )
+        needs, now = self.needs.read(key, pod, profile, self._by_query), time.time()
         failing = any(image.failure for image in needs.images)
         progress.failing_since = (progress.failing_since or now) if failing else None
         with self.caches.view() as cluster:
@@ -135,7 +124,7 @@ class GateReconciler(Reconciler[Key]):
             self._by_requirement.follow(
                 key, decided.wake_on if isinstance(decided, Hold) else decided.records
             )
-            if isinstance(decided, Release) and decided.labels:
+            if decided.labels:
                 self.labeller.want(cluster.fleet, decided.labels)
         return decided
 
@@ -214,7 +203,7 @@ class GateReconciler(Reconciler[Key]):
     def _node_changed(self, fleet: FleetView, change: NodeChange) -> None:
         """Wakes only the pods that this node could now take."""
         for requirement in () if change.rescored else self._by_requirement.followed():
-            concerned = requirement.key in change.requirements or change.relabelled
+            concerned = requirement.key in change.requirements or change.old != change.new
             if concerned and fleet.score(requirement, change.name) is not None:
                 self._wake(self._by_requirement.followers(requirement))
 

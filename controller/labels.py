@@ -8,6 +8,7 @@ from compatgate.fleet.fleet import FleetView
 from compatgate.kube.loop import Again, Done, Outcome
 from compatgate.matching.requirement import Requirement
 from compatgate.objects import Key
+from controller.placed.pods import PlacedPod
 from controller.rate import Bucket
 from controller.reconciler import Context, Reconciler
 
@@ -24,14 +25,14 @@ class NodeLabeller(Reconciler[str]):
 
     def watch(self) -> None:
         if self.settings.node_labels.enabled:
+            self.caches.placed.on_change(self._pod_changed)
             self.caches.requirements.on_change(self._record_changed)
             super().watch()
             with self.caches.fleet.view() as fleet:
                 fleet.labels.on_mismatch = lambda node, wrong: self.loop.queue.add(node, urgent=wrong)
 
     def reconcile(self, name: str) -> Outcome:
-        while pause := self._bucket.take(time.monotonic()):
-            time.sleep(pause)
+        self.pace()
         with self.caches.fleet.view() as fleet:
             node = fleet.nodes.get(name)
             labels = fleet.labels.corrections(name) if node else {}
@@ -45,15 +46,14 @@ class NodeLabeller(Reconciler[str]):
 
     def want(self, fleet: FleetView, requirements: Iterable[Requirement]) -> None:
         """The record comes first: no label is written that a later leader could not keep up."""
-        tracked, wanted = fleet.labels.tracked(), fleet.labels.last_wanted
-        for requirement in requirements if self.settings.node_labels.enabled else ():
-            if requirement.key in tracked:
-                wanted[requirement.key] = time.monotonic()
-            elif (
-                len(wanted.keys() | tracked | {requirement.key}) <= self.settings.node_labels.max_requirements
-            ):
-                wanted[requirement.key] = time.monotonic()
+        for requirement in requirements:
+            if fleet.labels.want(requirement.key, time.time()):
                 self.records.ensure(requirement, labelled=True)
+
+    def pace(self) -> None:
+        """Wait until another node may be written to."""
+        while pause := self._bucket.take(time.monotonic()):
+            time.sleep(pause)
 
     def count(self) -> int:
         with self.caches.fleet.view() as fleet:
@@ -69,11 +69,17 @@ class NodeLabeller(Reconciler[str]):
                         fleet.labels.track(record.requirement)
                 fleet.labels.report_all()
 
+    def _pod_changed(self, _key: Key, old: PlacedPod | None, new: PlacedPod | None) -> None:
+        for pod, count in (new, 1), (old, -1):
+            if pod and pod.node and pod.labels and not pod.terminating:
+                with self.caches.fleet.view() as fleet:
+                    fleet.labels.depend(pod.node, pod.labels, count)
+
     def _record_changed(
         self, _key: Key, old: RequirementRecord | None, new: RequirementRecord | None
     ) -> None:
         with self.caches.fleet.view() as fleet:
             if new and new.labelled and self.caches.nodes_known():
                 fleet.labels.track(new.requirement)
-            elif old and old.labelled:
+            elif new and old and old.labelled:
                 fleet.labels.untrack(old.requirement.key)

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from compatgate.cluster.queries import find_secret
+from compatgate.cluster.secrets import find_secret
 from compatgate.config.model import Configuration
 from compatgate.kube.client import Client
 from compatgate.kube.events import Recorder
@@ -25,6 +25,7 @@ from compatgate.runtime.tls import ServingCertificate
 from controller.api import Api
 from controller.caches import Caches
 from controller.collector import Sweeper
+from controller.daemonsets import DaemonSetReconciler
 from controller.extender.server import serve_extender
 from controller.extender.verbs import Extender
 from controller.gate import GateReconciler
@@ -32,8 +33,10 @@ from controller.labels import NodeLabeller
 from controller.manager import run
 from controller.metrics import Gauges, Tallies
 from controller.missing_events import MissingEvents
+from controller.needs import NeedsReader
 from controller.placed.drift import DriftReconciler
 from controller.placed.eviction import Evictor
+from controller.placed.restoring import RecordRestorer
 from controller.placed.stranded import StrandedReconciler
 from controller.placed.thresholds import ThresholdReconciler
 from controller.policies import PolicyReconciler
@@ -73,7 +76,7 @@ def main(
         secrets,
         namespace,
         metrics,
-        lambda query: gate.answer_changed(query),
+        lambda query: needs.answer_changed(query),
         caches.platforms.all,
     )
 
@@ -92,14 +95,17 @@ def main(
     records = Records(api, caches)
     context = Context(api, caches, records, recorder, settings)
     labeller, evictor = NodeLabeller(context), Evictor(context, tallies.evictions.inc)
-    gate = GateReconciler(context, labeller, lookups.get, tallies.released)
-    drift, stranded = DriftReconciler(context, evictor), StrandedReconciler(context, evictor)
+    needs: NeedsReader = NeedsReader(caches, lookups.get)
+    gate = GateReconciler(context, labeller, needs, tallies.released)
+    drift, stranded = DriftReconciler(context, evictor), StrandedReconciler(context, evictor, labeller)
     missing = MissingEvents(context, election)
     parts: list[Reconciler[Any]] = [labeller, gate, drift, stranded, missing]
     parts += (
         PoolKeeper(context),
         Sweeper(context, labeller),
         ThresholdReconciler(context),
+        DaemonSetReconciler(context, labeller, needs),
+        RecordRestorer(context, needs),
         PolicyReconciler(context),
     )
     loops = [records.loop, *(part.loop for part in parts)]

@@ -15,6 +15,7 @@ _HOLDS = (
     EventReason.NO_COMPATIBLE_NODES,
     EventReason.LOOKUP_FAILED,
     EventReason.INVALID_SPEC,
+    EventReason.ARTIFACT_REQUIRED,
     EventReason.CHECK_PENDING,
     EventReason.UNKNOWN_PROFILE,
     EventReason.PLACEMENT_REFUSED,

@@ -51,7 +51,7 @@ class Records:
         """Whether it is stored, or why it could not be. If it is not, a write is under way."""
         key, now = requirement.key, time.monotonic()
         with self._lock:
-            self._used[key] = now
+            self._used[key] = time.time()
             stored = self._record(key)
             if stored and self._wanted.get(key, stored) and stored.labelled >= labelled:
                 return True
@@ -60,6 +60,19 @@ class Records:
             wanted = self._wanted.get(key)
             self._want(key, RequirementRecord(requirement, labelled or bool(wanted and wanted.labelled)))
             return False
+
+    def in_use(self, key: str) -> bool:
+        """Whether a pod has been released with it lately, and may not be in the cache yet."""
+        return time.time() - self._used.get(key, 0) < _REFUSAL_SECONDS
+
+    def restore(self, record: RequirementRecord) -> None:
+        """Write again what someone else has deleted."""
+        key = record.requirement.key
+        with self._lock:
+            echo = self._echoes.get(key)
+            if self._wanted.get(key, record) and not (echo and echo[0] is None):
+                self._echoes[key] = record, time.monotonic() + _ECHO_SECONDS
+                self._want(key, self._wanted.get(key) or record)
 
     def unlabel(self, requirement: Requirement) -> None:
         with self._lock:

@@ -254,6 +254,12 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [patch]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -836,11 +842,13 @@ spec:
       expression: object.metadata.?labels.orValue({})
   validations:
     - reason: Forbidden
-      message: compatgate may change only labels under compat.compatgate.io/
+      message: compatgate may change only labels under compat.compatgate.io/ and NAMESPACE.unfit.compatgate.io/
       expression: >-
         variables.after.all(key, key.startsWith("compat.compatgate.io/") ||
+        key.contains(".unfit.compatgate.io/") ||
         (key in variables.before && variables.before[key] == variables.after[key])) &&
-        variables.before.all(key, key.startsWith("compat.compatgate.io/") || key in variables.after)
+        variables.before.all(key, key.startsWith("compat.compatgate.io/") ||
+        key.contains(".unfit.compatgate.io/") || key in variables.after)
     - reason: Forbidden
       message: compatgate may change nothing on a node but its own labels
       expression: >-

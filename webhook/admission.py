@@ -1,38 +1,42 @@
 """Gathers what `admit` needs to know about a new pod."""
 
 import logging
+from dataclasses import dataclass
 
+from compatgate.cluster.platforms import NodePlatforms
+from compatgate.cluster.policies import Policies
 from compatgate.cluster.profiles import Profiles
-from compatgate.cluster.queries import queries_for
 from compatgate.config.model import Webhook
 from compatgate.decision.admit import Admit, Reject, admit, is_exempt, needs_lookup
-from compatgate.decision.needs import Answers, needs_of
-from compatgate.placement.view import PodView, view_of
+from compatgate.decision.needs import needs_of
+from compatgate.decision.sourcing import Sources, queries_for
+from compatgate.placement.view import view_of
 from compatgate.registry.cache.lookups import Lookups
 from webhook.review import Review
 
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True, slots=True)
 class Admission:
-    def __init__(self, settings: Webhook, namespace: str, lookups: Lookups, profiles: Profiles) -> None:
-        self._settings = settings
-        self._never = ("kube-system", namespace)
-        self._lookups = lookups
-        self._profiles = profiles
+    settings: Webhook
+    namespace: str
+    lookups: Lookups
+    profiles: Profiles
+    policies: Policies
+    platforms: NodePlatforms
 
     def __call__(self, review: Review) -> Admit | Reject:
-        if review.pod is None or review.namespace in self._never or is_exempt(review.pod):
+        if review.pod is None or review.namespace in ("kube-system", self.namespace) or is_exempt(review.pod):
             return Admit("exempt")
-        pod, profile = view_of(review.pod), self._profiles.for_new_pod(review.namespace)
-        answers = self._answers(pod, review.namespace) if needs_lookup(pod) else {}
-        result = admit(pod, needs_of(pod, answers, profile), profile)
+        pod, profile = view_of(review.pod), self.profiles.for_new_pod(review.namespace)
+        sources = Sources(review.namespace, self.policies.current())
+        patience = self.settings.node_name_deadline if pod.node else self.settings.lookup_deadline
+        answered = self.lookups.wait(
+            queries_for(pod, sources, profile) if needs_lookup(pod) else (), patience
+        )
+        needs = needs_of(pod, {query.image: answer for query, answer in answered.items()}, sources, profile)
+        result = admit(pod, needs, profile, self.platforms.of)
         if isinstance(result, Reject):
             log.info("rejected a pod", extra={"namespace": review.namespace, "why": result.message})
         return result
-
-    def _answers(self, pod: PodView, namespace: str) -> Answers:
-        settings = self._settings
-        patience = settings.node_name_deadline if pod.node else settings.lookup_deadline
-        answers = self._lookups.wait(queries_for(pod, namespace), patience)
-        return {query.image: answer for query, answer in answers.items()}

@@ -11,7 +11,17 @@ from webhook.review import MalformedReview, Review, read_review, write_response
 
 # The API server takes objects of up to 3 MiB, and JSON escapes can multiply that.
 _MOST_BYTES = 16 * 2**20
-_OUTCOMES = ("gated", "untouched", "rewritten", "unverified", "exempt", "rejected", "malformed", "error")
+_OUTCOMES = (
+    "gated",
+    "untouched",
+    "placed",
+    "rewritten",
+    "unverified",
+    "exempt",
+    "rejected",
+    "malformed",
+    "error",
+)
 
 
 def create_app(admission: Callable[[Review], Admit | Reject], metrics: CollectorRegistry) -> Flask:

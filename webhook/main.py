@@ -11,7 +11,7 @@ import click
 from compatgate.cluster.platforms import NodePlatforms
 from compatgate.cluster.policies import Policies
 from compatgate.cluster.profiles import Profiles
-from compatgate.cluster.queries import find_secret
+from compatgate.cluster.secrets import find_secret
 from compatgate.config.model import Configuration
 from compatgate.kube.client import Client
 from compatgate.kube.informer import Informer
@@ -68,7 +68,9 @@ def main(
         certificate = ServingCertificate(cert_dir, metrics)
         profiles, policies = Profiles(client, config), Policies(client)
         informers: list[Informer[Any]] = [profiles.informer, platforms.informer, *policies.informers]
-        app = create_app(Admission(config.webhook, namespace, lookups, profiles), metrics)
+        app = create_app(
+            Admission(config.webhook, namespace, lookups, profiles, policies, platforms), metrics
+        )
         export_informers(informers, metrics)
 
         def ready() -> list[str]:

@@ -15,20 +15,28 @@ API_VERSION = "admission.k8s.io/v1"
 _WARNING_LIMIT = 500
 
 # The parts of a pod that we read. Admission comes before validation, so any of them may be missing.
-_CONTAINERS = [{"image": str, "imagePullPolicy": str}]
+_CONTAINERS = [
+    {"image": str, "imagePullPolicy": str, "resources": {"limits": {}}, "env": [{"name": str, "value": str}]}
+]
 _CLAUSES = [{"key": str, "operator": str, "values": [str]}]
 _TERMS = {"nodeSelectorTerms": [{"matchExpressions": _CLAUSES, "matchFields": _CLAUSES}]}
 _POD = {
-    "metadata": {"labels": {...: str}, "annotations": {...: str}},
+    "metadata": {"labels": {...: str}, "annotations": {...: str}, "ownerReferences": [{}]},
     "spec": {
         "containers": _CONTAINERS,
         "initContainers": _CONTAINERS,
         "imagePullSecrets": [{"name": str}],
         "schedulingGates": [{"name": str}],
         "tolerations": [{"key": str, "operator": str, "value": str, "effect": str}],
+        "volumes": [{"image": {"reference": str}}],
         "nodeName": str,
         "nodeSelector": {...: str},
-        "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": _TERMS}},
+        "affinity": {
+            "nodeAffinity": {
+                "requiredDuringSchedulingIgnoredDuringExecution": _TERMS,
+                "preferredDuringSchedulingIgnoredDuringExecution": [{}],
+            }
+        },
     },
 }
 

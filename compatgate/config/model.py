@@ -14,7 +14,7 @@ from compatgate.config.fields import (
     duration,
 )
 from compatgate.config.registries import Registries
-from compatgate.names import DEFAULT_PROFILE
+from compatgate.names import DEFAULT_PROFILE, Source
 
 Count = Annotated[int, Field(ge=1, strict=True)]
 Remedy = Literal["Report", "Evict"]
@@ -32,6 +32,8 @@ class ThresholdTolerations(Section):
 class Profile(Section):
     name: LabelValue
     """What a namespace's `compatgate.io/profile` label chooses it by."""
+    sources: tuple[Source, ...] = (Source.ARTIFACT, Source.POLICY)
+    """Where its pods' requirements come from."""
     on_lookup_failure: Literal["Hold", "Release"] = "Hold"
     """Keep a pod gated while an image cannot be looked up, or let it go unverified."""
     release_after: Duration = duration("30s")
@@ -93,6 +95,8 @@ class NodeLabels(Section):
 class Evictions(Section):
     per_minute: Count = 5
     """The most pods evicted in a minute, over the whole cluster."""
+    settle: Duration = duration("30s")
+    """How long a pod must stay drifted or stranded before it is evicted."""
 
 
 class Controller(Section):
@@ -132,3 +136,8 @@ class Configuration(Section):
     @property
     def pool_labels(self) -> set[str]:
         return {each.pool_label for each in self.profiles if each.placement == "Pools" and each.pool_label}
+
+    @property
+    def label_capacity(self) -> int:
+        settings = self.controller.node_labels
+        return settings.max_requirements if settings.enabled else 0

@@ -1,18 +1,21 @@
 """What becomes of a new pod, given what is known of its images."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Set
+from dataclasses import dataclass, replace
 
 import orjson
 
 from compatgate.config.model import Profile
-from compatgate.decision.needs import Needs
+from compatgate.decision.needs import ImageNeeds, Needs
 from compatgate.names import (
     DECISION_ANNOTATION,
     DRIFT_LABEL,
     GATE,
+    PLATFORMS_ANNOTATION,
     SKIP_LABEL,
     STATE_LABEL,
     TOLERATIONS_ANNOTATION,
+    Source,
     State,
 )
 from compatgate.objects import Json, labels_of
@@ -20,16 +23,18 @@ from compatgate.placement import pods
 from compatgate.placement.affinity import Narrowing, in_every_term, named
 from compatgate.placement.constraints import REQUIRED
 from compatgate.placement.patch import append, narrow, set_entry
+from compatgate.placement.platforms import by_platform
+from compatgate.placement.restored import own_affinity
 from compatgate.placement.thresholds.parse import ThresholdError, read_thresholds
 from compatgate.placement.thresholds.resolve import forbidden_note, permits
-from compatgate.placement.view import PodView
+from compatgate.placement.view import PodView, view_of
 from compatgate.text import plain
 
 
 @dataclass(frozen=True, slots=True)
 class Admit:
     outcome: str
-    """For the metric: the pod passes `exempt`, `untouched` or `unverified`, or is `gated` or `rewritten`."""
+    """The pod passes `exempt`, `untouched`, `unverified` or `placed`, or is `gated` or `rewritten`."""
     patch: tuple[Json, ...] = ()
     warnings: tuple[str, ...] = ()
 
@@ -49,7 +54,24 @@ def needs_lookup(pod: PodView) -> bool:
     return not pod.gates if pod.node else GATE not in pod.gates
 
 
-def admit(pod: PodView, needs: Needs, profile: Profile) -> Admit | Reject:
+def admit(
+    pod: PodView,
+    needs: Needs,
+    profile: Profile,
+    platform_of: Callable[[str], str | None] = lambda _node: None,
+) -> Admit | Reject:
+    if (own := own_affinity(pod.body)) is None:
+        return _admit(pod, needs, profile, platform_of)
+    spec = pod.body["spec"]
+    body = pod.body | {"spec": spec | {"affinity": spec["affinity"] | {"nodeAffinity": own}}}
+    result = _admit(view_of(body), needs, profile, platform_of)
+    cut = {"op": "add", "path": "/spec/affinity/nodeAffinity", "value": own}
+    return replace(result, patch=(cut, *result.patch)) if isinstance(result, Admit) else result
+
+
+def _admit(
+    pod: PodView, needs: Needs, profile: Profile, platform_of: Callable[[str], str | None]
+) -> Admit | Reject:
     settings, warnings = profile.threshold_tolerations, [profile.fault] if profile.fault else []
     asked = read_thresholds("[]" if pod.thresholds is None else pod.thresholds)
     if isinstance(asked, ThresholdError):
@@ -61,21 +83,37 @@ def admit(pod: PodView, needs: Needs, profile: Profile) -> Admit | Reject:
 
     if pod.node and pod.gates:
         return _advise(pod, f"spec.nodeName cannot be combined with scheduling gates ({pod.gates[0]})")
-    if needs.known and not (needs.requirements or thresholds or GATE in pod.gates):
-        return Admit("untouched", _marked(pod, None), tuple(warnings))
+    if needs.known and not (needs.beyond_platform or thresholds or GATE in pod.gates):
+        if (platforms := needs.platforms) is None:
+            return Admit("untouched", _marked(pod, None), tuple(warnings))
+        if (patch := _kept_to(pod, platforms, platform_of)) is not None:
+            return Admit("placed", patch, tuple(warnings))
     if pod.node:
         return _with_node_name(pod, needs, thresholds, profile, warnings)
     return Admit("gated", _gated(pod), tuple(warnings))
+
+
+def _kept_to(
+    pod: PodView, platforms: Set[str], platform_of: Callable[[str], str | None]
+) -> tuple[Json, ...] | None:
+    """None if the pod could then go nowhere: it takes the controller to say why it waits."""
+    named_nodes = [pod.node] if pod.node else pod.own.pinned or ()
+    if (required := by_platform(pod.own, platforms)) is None or any(
+        platform_of(node) not in {None, *platforms} for node in named_nodes
+    ):
+        return None
+    built_for = ",".join(sorted(platforms))
+    return (*narrow(pod.body, Narrowing(required)), *_marked(pod, State.PLACED, built_for))
 
 
 def _with_node_name(
     pod: PodView, needs: Needs, thresholds: bool, profile: Profile, warnings: list[str]
 ) -> Admit | Reject:
     """The pod needs the gate, or may, and a pod with `nodeName` cannot have one."""
-    carriers = [image for image in needs.images if image.claims or image.invalid]
+    carriers = [why for image in needs.images if (why := _demands(image, needs.known and not thresholds))]
     unknown = [image for image in needs.images if not image.known]
     if carriers:
-        why = f"image {carriers[0].shown} has a compatibility artifact"
+        why = carriers[0]
     elif thresholds:
         why = f"the pod has the annotation {TOLERATIONS_ANNOTATION}"
     else:
@@ -100,6 +138,17 @@ def _with_node_name(
     return _advise(pod, problem)
 
 
+def _demands(image: ImageNeeds, platform_counts: bool) -> str:
+    if image.artifacts:
+        return f"image {image.shown} has a compatibility artifact"
+    if image.faults:
+        return image.faults[0][1]
+    claims = sorted(image.claims, key=lambda claim: claim.source is Source.PLATFORM)
+    if claims and (platform_counts or claims[0].source is not Source.PLATFORM):
+        return f"image {image.shown} has requirements ({claims[0]})"
+    return ""
+
+
 def _advise(pod: PodView, problem: str) -> Reject:
     name = orjson.dumps(plain(pod.node, 253)).decode()
     return Reject(
@@ -118,10 +167,11 @@ def _gated(pod: PodView) -> tuple[Json, ...]:
     return (*gate, *_marked(pod, State.GATED))
 
 
-def _marked(pod: PodView, state: State | None) -> tuple[Json, ...]:
+def _marked(pod: PodView, state: State | None, platforms: str | None = None) -> tuple[Json, ...]:
     """Also drops what a pod made from another's manifest brings along."""
     return (
         *set_entry(pod.body, "labels", STATE_LABEL, state.value if state else None),
         *set_entry(pod.body, "labels", DRIFT_LABEL, None),
         *set_entry(pod.body, "annotations", DECISION_ANNOTATION, None),
+        *set_entry(pod.body, "annotations", PLATFORMS_ANNOTATION, platforms),
     )

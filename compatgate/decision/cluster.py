@@ -43,10 +43,11 @@ class ClusterView:
 
     def awaited(self, needs: Needs) -> str:
         """What must happen before nodes can be judged by these needs, if anything."""
-        return (self.nodes_unknown or self.features_unknown) if needs.requirements else ""
+        if needs.beyond_platform:
+            return self.nodes_unknown or self.features_unknown
+        return self.nodes_unknown if needs.requirements else ""
 
     def candidates(self, pod: PodView, needs: Needs, profile: Profile) -> Candidates:
-        """Where the pod could go. Groups confine only a pod that needs something."""
-        requirements = needs.requirements
-        within = confinement(profile.node_feature_groups, self.group) if requirements else None
-        return candidates_for(self.fleet, requirements, pod.own, within)
+        """Where the pod could go. Groups confine only a pod with a declared need."""
+        within = confinement(profile.node_feature_groups, self.group) if needs.declared else None
+        return candidates_for(self.fleet, needs.requirements, pod.own, within)

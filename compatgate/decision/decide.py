@@ -5,14 +5,14 @@ from compatgate.decision import wording
 from compatgate.decision.cluster import ClusterView
 from compatgate.decision.needs import Needs
 from compatgate.decision.outcomes import Hold, Note, Release
-from compatgate.decision.placing import Placement, place
+from compatgate.decision.placing import Placement, Placer
 from compatgate.fleet.table import MOST_CPU_SECONDS
 from compatgate.image.reference import pinned
-from compatgate.names import EventReason, State
+from compatgate.names import SKIP_LABEL, EventReason, State
 from compatgate.placement.affinity import Narrowing
 from compatgate.placement.nodes import Node, Toleration
 from compatgate.placement.patch import Change
-from compatgate.placement.receipt import Receipt
+from compatgate.placement.receipt import CheckedImage, Receipt
 from compatgate.placement.thresholds.parse import ThresholdError, read_thresholds
 from compatgate.placement.thresholds.resolve import additions
 from compatgate.placement.view import PodView
@@ -20,6 +20,9 @@ from compatgate.placement.view import PodView
 
 def decide(pod: PodView, needs: Needs, profile: Profile, cluster: ClusterView, now: float) -> Release | Hold:
     """`now` is by the wall clock."""
+    if pod.skipped:
+        note = f"Released without checking its images, as it is labelled {SKIP_LABEL}=true"
+        return Release(Change(State.UNVERIFIED), ((EventReason.RELEASED_UNVERIFIED, note),))
     if hold := _unknown_needs(pod, needs, profile, now) or _unknown_nodes(pod, needs, cluster):
         return hold
     if not needs.requirements:
@@ -30,20 +33,28 @@ def decide(pod: PodView, needs: Needs, profile: Profile, cluster: ClusterView, n
         if not cluster.fleet.current(claim.requirement):
             return _still_matching(image, needs)
     candidates = cluster.candidates(pod, needs, profile)
-    if placement := place(cluster.fleet, candidates, profile, now):
+    placement = Placer(pod, needs, profile, cluster.fleet, candidates, now).place()
+    if isinstance(placement, Hold):
+        return placement
+    if placement:
         found = wording.found(needs, len(candidates.compatible), len(cluster.fleet.nodes)) + placement.remark
         return _release(
             pod, needs, profile, cluster, placement, ((EventReason.COMPATIBLE_NODES_FOUND, found),)
         )
-    note = EventReason.NO_COMPATIBLE_NODES, wording.nowhere(needs, candidates)
+    why = wording.nowhere(needs, candidates)
+    if pod.daemon_set and cluster.fleet.labels.capacity:
+        why = wording.for_daemon_set(why, pod.daemon_set)
     for image, claim in needs.claims:
         if claim.requirement.key in cluster.fleet.behind:
             return _still_matching(image, needs)
-    return Hold((note,), wake_on=needs.requirements)
+    return Hold(((EventReason.NO_COMPATIBLE_NODES, why),), wake_on=needs.requirements)
 
 
 def afresh(pod: PodView, needs: Needs, profile: Profile, cluster: ClusterView, now: float) -> list[Node]:
     """The present nodes that a released pod's replacement could be scheduled on, capacity aside."""
+    # Nothing is written for this, so it cannot wait for labels; and their nodes are the same.
+    if profile.placement in ("Auto", "NodeLabel"):
+        profile = profile.model_copy(update={"placement": "Names"})
     decided = decide(pod, needs, profile, cluster, now)
     if not isinstance(decided, Release):
         return []
@@ -61,9 +72,12 @@ def _unknown_needs(pod: PodView, needs: Needs, profile: Profile, now: float) -> 
     if failed and profile.on_lookup_failure == "Release":
         grace = profile.release_after - (0 if needs.failing_since is None else now - needs.failing_since)
     notes = [(EventReason.INVALID_SPEC, wording.invalid(image)) for image in needs.images if image.invalid]
+    notes += [fault for image in needs.images for fault in image.faults]
     if grace is None or grace > 0:
         notes += [(EventReason.LOOKUP_FAILED, wording.failed(image, profile)) for image in failed]
-    concerned = pod.thresholds is not None or any(i.claims or i.invalid or i.failure for i in needs.images)
+    concerned = pod.thresholds is not None or any(
+        i.claims or not (i.known or i.awaited) for i in needs.images
+    )
     if profile.fault and concerned:
         notes.insert(0, (EventReason.UNKNOWN_PROFILE, profile.fault))
     if notes:
@@ -113,12 +127,21 @@ def _release(
     }
     change = Change(
         State.UNVERIFIED if unverified else State.PLACED if placement else State.UNCONSTRAINED,
-        Receipt(checked, placement.form, placement.nodes, pod.own.shape) if placement else Receipt(checked),
+        _receipt(pod, checked, placement),
         placement.narrowing if placement else Narrowing(),
         _tolerations(pod, profile, cluster),
         pins,
     )
     return Release(change, notes + unverified, needs.requirements, placement.labels if placement else ())
+
+
+def _receipt(pod: PodView, checked: tuple[CheckedImage, ...], placement: Placement | None) -> Receipt:
+    if placement is None:
+        return Receipt(checked)
+    added = placement.narrowing
+    return Receipt(
+        checked, placement.form, placement.nodes, pod.own.shape, len(added.preferred), added.checksum
+    )
 
 
 def _tolerations(pod: PodView, profile: Profile, cluster: ClusterView) -> tuple[Toleration, ...]:

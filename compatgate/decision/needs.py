@@ -1,15 +1,20 @@
 """What a pod needs of a node: from its images' answers, or from the receipt of its release."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from dataclasses import dataclass, replace
 
 from compatgate.config.model import Profile
-from compatgate.image.answers import Absent, Answer, Found, Invalid, Unknown
+from compatgate.decision.outcomes import Note
+from compatgate.decision.sourcing import Sources, Sourcing, sourcing_of
+from compatgate.image.answers import Absent, Answer, Build, Found, Invalid, Unknown
 from compatgate.matching.requirement import Requirement
-from compatgate.names import Source
+from compatgate.names import EventReason, Source
 from compatgate.placement.receipt import CheckedClaim, CheckedImage, Receipt
 from compatgate.placement.view import PodView
+from compatgate.sources.catalog import catalog_claims
 from compatgate.sources.claims import Claim
+from compatgate.sources.cuda import cuda_claim
+from compatgate.sources.policy import Policy
 from compatgate.text import plain
 
 Answers = Mapping[str, Answer | None]
@@ -24,6 +29,8 @@ class ImageNeeds:
     claims: tuple[Claim, ...] = ()
     invalid: str = ""
     """What is wrong with its spec."""
+    faults: tuple[Note, ...] = ()
+    """What its policies hold it for."""
     failure: Unknown | None = None
     awaited: str = ""
     """What has yet to tell of it."""
@@ -33,7 +40,7 @@ class ImageNeeds:
     @property
     def known(self) -> bool:
         """Whether `claims` is all that there is to it."""
-        return not (self.invalid or self.failure or self.awaited or self.lost)
+        return not (self.invalid or self.faults or self.failure or self.awaited or self.lost)
 
     @property
     def shown(self) -> str:
@@ -64,9 +71,35 @@ class Needs:
     def requirements(self) -> tuple[Requirement, ...]:
         return tuple(dict.fromkeys(claim.requirement for image in self.images for claim in image.claims))
 
+    @property
+    def platforms(self) -> Set[str] | None:
+        """Those that the source `Platform` leaves, if it says anything."""
+        built = [set(c.requirement.specs) for _, c in self.claims if c.source is Source.PLATFORM]
+        return set.intersection(*built) if built else None
 
-def needs_of(pod: PodView, answers: Answers, profile: Profile) -> Needs:
-    return Needs(tuple(_image_needs(pod, image, answer) for image, answer in answers.items()))
+    @property
+    def beyond_platform(self) -> tuple[Requirement, ...]:
+        """Those that only the controller can turn into affinity."""
+        return tuple(dict.fromkeys(c.requirement for _, c in self.claims if c.source is not Source.PLATFORM))
+
+    @property
+    def declared(self) -> bool:
+        """Whether only nodes known to fit will do."""
+        return not all(requirement.inferred for requirement in self.beyond_platform)
+
+
+def needs_of(pod: PodView, answers: Answers, sources: Sources, profile: Profile) -> Needs:
+    """`answers` are those to `queries_for`."""
+    if sources.policies is None and Source.POLICY in profile.sources:
+        return Needs(
+            tuple(ImageNeeds(image, awaited="compatgate to read the policies") for image in pod.images)
+        )
+    return Needs(
+        tuple(
+            _image_needs(pod, image, answers.get(image), sourcing_of(pod, image, sources, profile))
+            for image in pod.images
+        )
+    )
 
 
 def recorded_needs(receipt: Receipt, record: Callable[[str], Requirement | None]) -> Needs:
@@ -79,7 +112,18 @@ def recorded_needs(receipt: Receipt, record: Callable[[str], Requirement | None]
     return Needs(tuple(images))
 
 
-def _image_needs(pod: PodView, image: str, answer: Answer | None) -> ImageNeeds:
+def _image_needs(pod: PodView, image: str, answer: Answer | None, sourcing: Sourcing) -> ImageNeeds:
+    needs = _answered(pod, image, answer) if sourcing.reads else ImageNeeds(image)
+    claims = [*needs.claims, *filter(None, (policy.claim(pod.tags) for policy in sourcing.policies))]
+    if Source.CATALOG in sourcing.used and sourcing.reference and not claims:
+        claims += catalog_claims(sourcing.reference)
+    if isinstance(answer, Found | Absent) and answer.builds:
+        claims += _from_builds(pod, image, answer.builds, sourcing.used)
+    faults = tuple(_faults(needs.shown, answer, sourcing.policies))
+    return replace(needs, claims=tuple(dict.fromkeys(claims)), faults=faults)
+
+
+def _answered(pod: PodView, image: str, answer: Answer | None) -> ImageNeeds:
     match answer:
         case Found():
             artifacts = tuple(sorted({each.digest for each in answer.artifacts.values() if each}))
@@ -92,3 +136,26 @@ def _image_needs(pod: PodView, image: str, answer: Answer | None) -> ImageNeeds:
         case Unknown():
             return ImageNeeds(image, failure=answer)
     return ImageNeeds(image, awaited=f"the registry of {plain(image, 300)}")
+
+
+def _from_builds(pod: PodView, image: str, builds: Mapping[str, Build], used: Set[Source]) -> Iterator[Claim]:
+    if Source.PLATFORM in used:
+        yield Claim(Source.PLATFORM, ", ".join(sorted(builds)), Requirement.of(dict.fromkeys(builds)))
+    environments = {platform: build.environment for platform, build in builds.items()}
+    for each in pod.containers if Source.CUDA in used else ():
+        asks = each.image == image and each.gpu_environment is not None
+        if asks and (claim := cuda_claim(environments, dict(each.gpu_environment or ()))):
+            yield claim
+
+
+def _faults(image: str, answer: Answer | None, policies: Iterable[Policy]) -> Iterator[Note]:
+    for policy in policies:
+        if policy.fault:
+            fault = f"The policy {policy.name}, which matches {image}, is invalid: {plain(policy.fault, 400)}"
+            yield EventReason.INVALID_SPEC, f"{fault}. Correct or delete it, and the pod goes on by itself"
+        elif policy.require_artifact and isinstance(answer, Absent):
+            yield (
+                EventReason.ARTIFACT_REQUIRED,
+                f"{image} has no compatibility artifact, and the policy {policy.name} requires one. Copies "
+                "and caches often drop it: attach it again, and the pod goes on by itself",
+            )

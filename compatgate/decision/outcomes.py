@@ -28,6 +28,7 @@ class Hold:
     """Seconds after which the decision changes even if nothing else does."""
     wake_on: tuple[Requirement, ...] = ()
     """A node that meets one of these may change it."""
+    labels: tuple[Requirement, ...] = ()
 
     @classmethod
     def because(cls, reason: EventReason, note: str) -> "Hold":

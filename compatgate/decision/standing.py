@@ -7,6 +7,7 @@ from compatgate.decision.needs import Needs
 from compatgate.matching.evaluate import refusal
 from compatgate.matching.facts import NodeFacts
 from compatgate.matching.verdict import Verdict
+from compatgate.names import Source
 from compatgate.sources.claims import Claim
 
 _MOST_REASONS = 3
@@ -26,6 +27,10 @@ class Fails:
     claim: Claim
     facts: NodeFacts
 
+    @property
+    def subject(self) -> str:
+        return self.image if self.claim.source is Source.ARTIFACT else f"{self.image} ({self.claim})"
+
     def verdict(self) -> Verdict:
         return refusal(self.claim.requirement, self.facts, _WORDING_CPU_SECONDS)
 
@@ -35,7 +40,7 @@ class Fails:
             + f" {reason.needed} (the node: {reason.has})"
             for reason in self.verdict().reasons[:_MOST_REASONS]
         )
-        return f"the requirements of {self.image}: {'; '.join(phrases)}"
+        return f"the requirements of {self.subject}: {'; '.join(phrases)}"
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,12 +4,15 @@ from compatgate.config.fields import format_duration
 from compatgate.config.model import Profile
 from compatgate.decision.needs import ImageNeeds, Needs
 from compatgate.fleet.candidates import Candidates
+from compatgate.names import Source
+from compatgate.objects import Key
+from compatgate.placement.pods import unfit_label
 from compatgate.placement.receipt import CheckedImage, Receipt
 from compatgate.text import plain
 
 
 def found(needs: Needs, compatible: int, total: int) -> str:
-    return f"{compatible} of {total} nodes are compatible with {_images(needs)}"
+    return f"{compatible} of {total} nodes are compatible with {_images(needs)}{_sources(needs)}"
 
 
 def found_then(receipt: Receipt) -> str:
@@ -24,9 +27,13 @@ def given_up_then(image: CheckedImage) -> str:
 
 def nowhere(needs: Needs, candidates: Candidates) -> str:
     """In the scheduler's manner: "0/40 nodes are compatible with IMAGE: 28 lack cpu.cpuid AVX512F"."""
-    image_of = {claim.requirement: image for image, claim in reversed(needs.claims)}
+    several = len({image for image, _ in needs.claims}) > 1 and len(needs.requirements) > 1
+    about = {
+        claim.requirement: [f"for {image}"] * several + [f"by {claim}"] * bool(_sources(needs))
+        for image, claim in reversed(needs.claims)
+    }
     phrases = [
-        f"{phrase} (for {image_of[requirement]})" if requirement and len(image_of) > 1 else phrase
+        f"{phrase} ({', '.join(about[requirement])})" if requirement and about[requirement] else phrase
         for requirement, counted in candidates.causes
         for phrase in counted
     ]
@@ -37,9 +44,18 @@ def nowhere(needs: Needs, candidates: Candidates) -> str:
     return f"0/{len(candidates.considered)} nodes are compatible with {_images(needs)}: {why}"
 
 
+def for_daemon_set(note: str, daemon_set: Key) -> str:
+    """A held pod counts as unavailable, so one unfit node would stall every rolling update."""
+    return (
+        f"{plain(note, 650)}. For the DaemonSet to leave such nodes out, add this to each term of the "
+        f"required node affinity in its template: "
+        f"{{key: {unfit_label(daemon_set)}, operator: DoesNotExist}}"
+    )
+
+
 def without_nfd(needs: Needs, total: int) -> str:
     return (
-        f"0/{total} nodes are compatible with {_images(needs)}: "
+        f"0/{total} nodes are compatible with {_images(needs)}{_sources(needs)}: "
         "no node has a NodeFeature, as Node Feature Discovery (NFD) is not installed"
     )
 
@@ -78,3 +94,9 @@ def _images(needs: Needs) -> str:
 def _listed(names: list[str]) -> str:
     """Short enough to leave room in an event for what follows."""
     return f"{', '.join(names[:2])} and {len(names) - 2} more" if len(names) > 2 else " and ".join(names)
+
+
+def _sources(needs: Needs) -> str:
+    if all(claim.source is Source.ARTIFACT for _, claim in needs.claims):
+        return ""
+    return f" (by {plain('; '.join(dict.fromkeys(str(claim) for _, claim in needs.claims)), 400)})"

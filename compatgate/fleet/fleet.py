@@ -27,10 +27,10 @@ _CHANGES_AT_ONCE: Final = 100
 class FleetView(NodeTable):
     """The fleet, standing still, with what is derived from it. Not to be kept past `Fleet.view`."""
 
-    def __init__(self, pool_labels: Set[str], pool_ttl: float, shared: bool) -> None:
+    def __init__(self, pool_labels: Set[str], pool_ttl: float, shared: bool, most_labels: int) -> None:
         super().__init__(shared)
         self.pools = PoolBook(self, pool_labels, pool_ttl)
-        self.labels = LabelLedger(self)
+        self.labels = LabelLedger(self, most_labels)
 
 
 Listener = Callable[[FleetView, NodeChange], None]
@@ -48,10 +48,11 @@ class Fleet:
         pool_ttl: float = 0,
         clock: Callable[[], float] = time.time,
         shared: bool = False,
+        most_labels: int = 0,
     ) -> None:
         self._lock = threading.RLock()
         self._work_due = threading.Condition(self._lock)
-        self._view = FleetView(pool_labels, pool_ttl, shared)
+        self._view = FleetView(pool_labels, pool_ttl, shared, most_labels)
         self._books: list[Listener] = [
             lambda view, change: view.pools.node_changed(change, clock()),
             lambda view, change: view.labels.node_changed(change),

@@ -1,8 +1,8 @@
 """For each labelled requirement, the nodes whose label is not what it should be."""
 
 from collections import Counter
-from collections.abc import Callable, Set
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Set
+from dataclasses import dataclass, field, replace
 
 from compatgate.fleet.table import NodeChange, NodeTable
 from compatgate.matching.requirement import Requirement
@@ -12,13 +12,14 @@ from compatgate.placement.nodes import Node
 
 # Once a requirement has been fully labelled, a few nodes joining do not send its pods back to lists of names.
 _MOST_LAGGING = 0.05
+_PATIENCE_SECONDS = 10.0
 
 
 @dataclass(slots=True)
 class _Account:
     requirement: Requirement
     wrong: set[str] = field(default_factory=set)
-    """Labelled, but not compatible."""
+    """Labelled, but not compatible, and with no running pod that depends on it."""
     lagging: set[str] = field(default_factory=set)
     """Compatible, but not labelled, or labelled with another score."""
     was_whole: bool = False
@@ -27,14 +28,17 @@ class _Account:
 class LabelLedger:
     """A label whose requirement is neither tracked nor retired is left alone: a pod may still need it."""
 
-    def __init__(self, fleet: NodeTable) -> None:
+    def __init__(self, fleet: NodeTable, capacity: int) -> None:
+        self.capacity = capacity
         self.on_mismatch: Callable[[str, bool], None] = lambda _node, _wrong: None
         """Gets a node's name, and whether a label on it is wrong rather than late."""
         self.last_wanted: dict[str, float] = {}
         self._fleet = fleet
         self._accounts: dict[str, _Account] = {}
         self._retired: set[str] = set()
-        self._carriers: Counter[str] = Counter()
+        self._carriers: dict[str, set[str]] = {}
+        self._dependents: Counter[tuple[str, str]] = Counter()
+        self._awaited: dict[str, float] = {}
 
     def tracked(self) -> Set[str]:
         return self._accounts.keys()
@@ -42,13 +46,52 @@ class LabelLedger:
     def on_nodes(self) -> set[str]:
         return set(self._carriers)
 
+    def has_room(self, key: str) -> bool:
+        taken = self._accounts.keys() | self.last_wanted.keys() if key not in self._accounts else {key}
+        return self.capacity > 0 and (key in taken or len(taken) < self.capacity)
+
+    def want(self, key: str, now: float) -> bool:
+        """Returns whether the label is to be kept up, and is not yet."""
+        if not self.has_room(key):
+            return False
+        self.last_wanted[key] = now
+        if not self.ready(key):
+            self._awaited.setdefault(key, now)
+        return key not in self._accounts
+
+    def coming(self, key: str, now: float) -> bool:
+        """Whether the label is ready, or worth waiting for."""
+        return self.ready(key) or (
+            self.has_room(key) and now - self._awaited.get(key, now) < _PATIENCE_SECONDS
+        )
+
+    def carriers(self, key: str) -> Set[str]:
+        return self._carriers.get(key, frozenset())
+
+    def depend(self, node: str, keys: Iterable[str], count: int) -> None:
+        """Count running pods whose affinity needs these labels on their node, or with -1 no longer does.
+
+        A kubelet that restarts ends a pod whose affinity its node has stopped matching.
+        """
+        for key in keys:
+            self._dependents[node, key] += count
+            if not self._dependents[node, key]:
+                del self._dependents[node, key]
+            if account := self._accounts.get(key):
+                self._check(account, node)
+
+    def as_labelled(self, node: Node) -> Node:
+        """The node as it will be once its corrections are written."""
+        labels = {**node.labels, **self.corrections(node.name)}
+        return replace(node, labels={key: value for key, value in labels.items() if value is not None})
+
     def track(self, requirement: Requirement) -> None:
         if requirement.key not in self._accounts:
             self._retired.discard(requirement.key)
             account = self._accounts[requirement.key] = _Account(requirement)
             for name in self._fleet.nodes:
                 self._check(account, name)
-            account.was_whole = not account.lagging
+            self._review(account)
 
     def untrack(self, key: str) -> None:
         self._accounts.pop(key, None)
@@ -57,15 +100,15 @@ class LabelLedger:
         """Have the label taken off every node."""
         self.untrack(key)
         self.last_wanted.pop(key, None)
+        self._awaited.pop(key, None)
         if key in self._carriers:
             self._retired.add(key)
-            for name, node in self._fleet.nodes.items():
-                if NODE_LABEL_PREFIX + key in node.labels:
-                    self.on_mismatch(name, False)
+            for name in self._carriers[key]:
+                self.on_mismatch(name, False)
 
     def ready(self, key: str) -> bool:
-        """Whether a pod may rely on the label."""
-        if (account := self._accounts.get(key)) is None or account.wrong:
+        """Whether the nodes that meet the requirement have its label."""
+        if (account := self._accounts.get(key)) is None:
             return False
         allowance = _MOST_LAGGING * len(self._fleet.match(account.requirement).nodes) * account.was_whole
         return len(account.lagging) <= allowance
@@ -91,9 +134,10 @@ class LabelLedger:
 
     def node_changed(self, change: NodeChange) -> None:
         had, has = (_keys_on(change.old), _keys_on(change.new)) if change.relabelled else (set(), set())
-        self._carriers.update(has - had)
+        for key in has - had:
+            self._carriers.setdefault(key, set()).add(change.name)
         for key in had - has:
-            self._carriers[key] -= 1
+            self._carriers[key].discard(change.name)
             if not self._carriers[key]:
                 del self._carriers[key]
                 self._retired.discard(key)
@@ -102,7 +146,12 @@ class LabelLedger:
         for key in self._accounts.keys() & (change.requirements | had | has):
             account = self._accounts[key]
             self._check(account, change.name)
-            account.was_whole |= not account.lagging
+            self._review(account)
+
+    def _review(self, account: _Account) -> None:
+        if not account.lagging:
+            account.was_whole = True
+            self._awaited.pop(account.requirement.key, None)
 
     def _check(self, account: _Account, name: str) -> None:
         account.wrong.discard(name)
@@ -114,8 +163,13 @@ class LabelLedger:
                 self.on_mismatch(name, wanted is None)
 
     def _wanted(self, account: _Account, name: str) -> str | None:
-        score = self._fleet.score(account.requirement, name)
-        return None if score is None else label_value(score)
+        requirement, fleet = account.requirement, self._fleet
+        present = fleet.nodes[name].labels.get(NODE_LABEL_PREFIX + requirement.key)
+        if not fleet.current(requirement, name):
+            return present
+        if (score := fleet.score(requirement, name)) is not None:
+            return label_value(score)
+        return present or label_value(0) if (name, requirement.key) in self._dependents else None
 
 
 def _keys_on(node: Node | None) -> set[str]:

@@ -1,7 +1,10 @@
 """What we add to a pod's node affinity. A gated pod's terms may only be appended to."""
 
+import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
+
+import orjson
 
 from compatgate.objects import Json
 from compatgate.placement.constraints import (
@@ -24,14 +27,18 @@ class Narrowing:
     def __bool__(self) -> bool:
         return any(self.required) or bool(self.preferred)
 
+    @property
+    def checksum(self) -> str:
+        """Tells what we added from what anyone wrote there later."""
+        added = [[term for term in self.required if term], self.preferred]
+        return f"{zlib.crc32(orjson.dumps(added, option=orjson.OPT_SORT_KEYS)):08x}"
+
     def applied_to(self, affinity: Json) -> Json:
         """A new `nodeAffinity`, which keeps everything of the old one, fields unknown to us included."""
         result = dict(affinity)
         if any(self.required):
             own = required_terms(affinity)
-            terms = (
-                [_joined(*pair) for pair in zip(own, self.required, strict=True)] if own else self.required
-            )
+            terms = [joined(*pair) for pair in zip(own, self.required, strict=True)] if own else self.required
             result[REQUIRED] = (affinity.get(REQUIRED) or {}) | {"nodeSelectorTerms": list(terms)}
         if self.preferred:
             result[PREFERRED] = [*(affinity.get(PREFERRED) or ()), *self.preferred]
@@ -60,9 +67,9 @@ def not_named(names: Iterable[str]) -> Json:
     return {"matchFields": fields} if fields else {}
 
 
-def labelled(key: str, values: Iterable[str]) -> Json:
-    return {"matchExpressions": [{"key": key, "operator": "In", "values": sorted(values)}]}
+def labelled(key: str, values: Iterable[str], operator: str = "In") -> Json:
+    return {"matchExpressions": [{"key": key, "operator": operator, "values": sorted(values)}]}
 
 
-def _joined(term: Json, addition: Json) -> Json:
+def joined(term: Json, addition: Json) -> Json:
     return term | {kind: [*(term.get(kind) or ()), *clauses] for kind, clauses in addition.items()}

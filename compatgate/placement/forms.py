@@ -1,7 +1,4 @@
-"""The forms in which a set of nodes is written as affinity.
-
-Each is an allow-list: a node that joins later is not admitted merely because nothing names it.
-"""
+"""The forms in which a set of nodes is written as affinity."""
 
 from collections.abc import Iterable, Mapping, Set
 from enum import StrEnum
@@ -39,22 +36,34 @@ def by_names(own: Constraints, nodes: Mapping[str, Node], eligible: Set[str], sc
     elif own.terms:
         required = _appended(own, nodes, eligible)
     elif len(eligible) <= MOST_NAMES:
-        required = [named(name) for name in sorted(eligible)]
+        required = [_alone(nodes[name]) for name in sorted(eligible)]
     else:
         required = _terms_for(eligible, nodes)
     return Narrowing(tuple(required), tuple(preferred))
 
 
-def by_labels(own: Constraints, scores: Mapping[str, Scores]) -> Narrowing:
-    """`scores` is by requirement key. A label's value is the node's score, so preferences stay small too."""
-    exists = [{"key": NODE_LABEL_PREFIX + key, "operator": "Exists"} for key in scores]
+def label_term(keys: Iterable[str], misleading: Set[str]) -> Json:
+    """Matches the nodes with all these requirements' labels, but for those that carry one undeservedly."""
+    exists = [{"key": NODE_LABEL_PREFIX + key, "operator": "Exists"} for key in keys]
+    return {"matchExpressions": exists} | not_named(misleading)
+
+
+def label_preferences(scores: Mapping[str, Scores]) -> tuple[Json, ...]:
+    """`scores` is by requirement key. A label's value is the node's score, so these stay small too."""
     spread = sum(map(span, scores.values()))
-    preferred = (
+    return tuple(
         {"weight": weight, "preference": labelled(NODE_LABEL_PREFIX + key, [label_value(score)])}
         for key, image in scores.items()
         for score, weight in scaled(image, spread).items()
     )
-    return Narrowing(in_every_term(own, {"matchExpressions": exists}), tuple(preferred))
+
+
+def all_but(nodes: Mapping[str, Node], failing: Set[str]) -> Json:
+    """Matches every other node, present or future."""
+    others = {node.hostname for name, node in nodes.items() if name not in failing}
+    hostnames = {name: h for name in failing if (h := nodes[name].hostname) is not None and h not in others}
+    by_hostname = labelled(HOSTNAME_LABEL, set(hostnames.values()), "NotIn") if hostnames else {}
+    return by_hostname | not_named(failing - hostnames.keys())
 
 
 def by_pools(own: Constraints, label: str, scores: Mapping[str, int]) -> Narrowing:
@@ -76,9 +85,16 @@ def hashes_in(labels: Iterable[str]) -> set[str]:
     return {label.removeprefix(NODE_LABEL_PREFIX) for label in labels if label.startswith(NODE_LABEL_PREFIX)}
 
 
+def _alone(node: Node) -> Json:
+    """Karpenter reads only a running pod's expressions, and would take a name alone for no constraint."""
+    if node.hostname is None:
+        return named(node.name) | {"matchExpressions": [{"key": HOSTNAME_LABEL, "operator": "DoesNotExist"}]}
+    return named(node.name) | labelled(HOSTNAME_LABEL, [node.hostname])
+
+
 def _terms_for(names: Set[str], nodes: Mapping[str, Node]) -> list[Json]:
     """Terms that together match exactly these nodes: one by hostname, and one for each that has none."""
-    unlabelled = [named(name) for name in sorted(n for n in names if nodes[n].hostname is None)]
+    unlabelled = [_alone(nodes[name]) for name in sorted(n for n in names if nodes[n].hostname is None)]
     return [*filter(None, [_by_hostname(names, nodes)]), *unlabelled]
 
 
@@ -103,7 +119,7 @@ def _appended(own: Constraints, nodes: Mapping[str, Node], eligible: Set[str]) -
             return {}
         sole = min(matched(term, unlabelled), default=None)
         if sole and all(nodes[name].hostname is None for name in matched(term, eligible)):
-            return named(sole)
-        return by_hostname or named(min(eligible))
+            return _alone(nodes[sole])
+        return by_hostname or _alone(nodes[min(eligible)])
 
     return [addition(term) for term in own.terms]

@@ -15,6 +15,10 @@ class Taint(NamedTuple):
     effect: str
 
 
+_CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
+_LEAVING = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
+
+
 class Toleration(NamedTuple):
     key: str
     operator: str
@@ -62,6 +66,11 @@ class Node:
     @property
     def hostname(self) -> str | None:
         return self.labels.get(HOSTNAME_LABEL)
+
+    def draining(self, tolerations: Iterable[Toleration]) -> bool:
+        """Whether it is closed to such a pod because it is on its way out."""
+        leaving = [taint for taint in self.taints if taint.key in _LEAVING] + [_CORDON] * self.cordoned
+        return not all(any(t.tolerates(taint) for t in tolerations) for taint in leaving)
 
     def accepts(self, tolerations: Iterable[Toleration]) -> bool:
         """Whether the scheduler could put a new pod here, capacity aside."""

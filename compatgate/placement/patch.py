@@ -33,7 +33,7 @@ def release_patch(pod: Json, change: Change, now: float | None = None) -> list[J
         *(
             {"op": "replace", "path": f"{container.path}/image", "value": change.images[container.image]}
             for container in containers(pod)
-            if container.image in change.images
+            if container.path and container.image in change.images
         ),
         *set_entry(pod, "labels", STATE_LABEL, change.state.value),
         *set_entry(pod, "annotations", DECISION_ANNOTATION, receipt),

@@ -1,26 +1,45 @@
 """What a pod says about itself."""
 
+import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from compatgate.names import GATE
-from compatgate.objects import Json, annotations_of
+from compatgate.names import GATE, UNFIT_LABEL_DOMAIN
+from compatgate.objects import Json, Key, annotations_of
+
+_NVIDIA_GPUS = ("nvidia.com/gpu", "nvidia.com/mig-")
 
 
 @dataclass(frozen=True, slots=True)
 class Container:
+    """Or an image volume."""
+
     path: str
-    """A JSON pointer into the pod."""
+    """A JSON pointer into the pod. Empty for a volume, which is not run and cannot be changed."""
     image: str
     never_pulls: bool
+    gpu_environment: tuple[tuple[str, str], ...] | None = None
+    """What it sets of NVIDIA's variables, if it asks for an NVIDIA GPU."""
 
 
 def containers(pod: Json) -> Iterator[Container]:
-    """Containers, init containers and native sidecars, which are init containers too."""
+    """Containers, init containers, native sidecars, which are init containers too, and image volumes."""
     for group in ("containers", "initContainers"):
         for index, container in enumerate(pod["spec"].get(group) or ()):
             if image := container.get("image"):
-                yield Container(f"/spec/{group}/{index}", image, container.get("imagePullPolicy") == "Never")
+                never = container.get("imagePullPolicy") == "Never"
+                yield Container(f"/spec/{group}/{index}", image, never, _gpu_environment(container))
+    for volume in pod["spec"].get("volumes") or ():
+        if (source := volume.get("image")) and source.get("reference"):
+            yield Container("", source["reference"], source.get("pullPolicy") == "Never")
+
+
+def _gpu_environment(container: Json) -> tuple[tuple[str, str], ...] | None:
+    limits = (container.get("resources") or {}).get("limits") or {}
+    if not any(name.startswith(_NVIDIA_GPUS) and str(count) != "0" for name, count in limits.items()):
+        return None
+    literal = ((each.get("name") or "", each.get("value") or "") for each in container.get("env") or ())
+    return tuple(each for each in literal if each[0].startswith(("NVIDIA_", "CUDA_VERSION")))
 
 
 def gates(pod: Json) -> list[str]:
@@ -54,6 +73,24 @@ def controller_kind(pod: Json) -> str:
     """Such as `apps/v1/ReplicaSet`; empty for a pod that no controller owns."""
     owners = pod["metadata"].get("ownerReferences") or ()
     return next((f"{owner['apiVersion']}/{owner['kind']}" for owner in owners if owner.get("controller")), "")
+
+
+def unfit_label(daemon_set: Key) -> str:
+    """The label on the nodes that this DaemonSet's images cannot run on. A label's name has 63 characters."""
+    namespace, name = daemon_set
+    if len(name) > 63:
+        name = f"{name[:54]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+    return f"{namespace}{UNFIT_LABEL_DOMAIN}{name}"
+
+
+def daemon_set_of(pod: Json) -> Key | None:
+    for owner in pod["metadata"].get("ownerReferences") or ():
+        if owner.get("controller") and (owner.get("apiVersion"), owner.get("kind")) == (
+            "apps/v1",
+            "DaemonSet",
+        ):
+            return Key(pod["metadata"].get("namespace", ""), owner.get("name", ""))
+    return None
 
 
 def node_affinity(pod: Json) -> Json:

@@ -40,6 +40,10 @@ class Receipt:
     """How many nodes were compatible; for Pools, how many the named pools had."""
     own_terms: Shape = ()
     """The pod's required terms before we appended to them."""
+    preferred: int = 0
+    """How many preferred terms we added."""
+    checksum: str | None = None
+    """Of all that we added."""
 
     @property
     def requirements(self) -> tuple[str, ...]:
@@ -47,15 +51,22 @@ class Receipt:
 
     def encode(self, uid: str, now: float | None = None) -> str:
         images = list(map(_write_image, self.images))
-        rest = _compact(form=self.form, nodes=self.nodes, ownTerms=self.own_terms, at=now and int(now))
+        rest = _compact(
+            form=self.form,
+            nodes=self.nodes,
+            ownTerms=self.own_terms,
+            preferred=self.preferred or None,
+            checksum=self.checksum,
+            at=now and int(now),
+        )
         return orjson.dumps({"version": VERSION, "podUID": uid, "images": images} | rest).decode()
 
 
-def receipt_of(pod: Json) -> Receipt | None:
-    """None unless the pod has a readable one that was made for it, and not copied from another."""
+def receipt_of(pod: Json, copied: bool = False) -> Receipt | None:
+    """None unless the pod has a readable one that was made for it or, if `copied`, for any pod."""
     try:
         data = orjson.loads(annotations_of(pod)[DECISION_ANNOTATION])
-        if data["version"] != VERSION or data["podUID"] != pod["metadata"]["uid"]:
+        if data["version"] != VERSION or not (copied or data["podUID"] == pod["metadata"]["uid"]):
             return None
         return Receipt(
             images=tuple(map(_read_image, data["images"])),
@@ -64,8 +75,10 @@ def receipt_of(pod: Json) -> Receipt | None:
             own_terms=tuple(
                 (int(expressions), int(fields)) for expressions, fields in data.get("ownTerms", ())
             ),
+            preferred=int(data.get("preferred", 0)),
+            checksum=str(data["checksum"]) if "checksum" in data else None,
         )
-    except (AttributeError, KeyError, TypeError, ValueError):
+    except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
         return None
 
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from compatgate.names import TAGS_ANNOTATION, TOLERATIONS_ANNOTATION
-from compatgate.objects import Json, annotations_of
+from compatgate.names import SKIP_LABEL, TAGS_ANNOTATION, TOLERATIONS_ANNOTATION
+from compatgate.objects import Json, Key, annotations_of, labels_of
 from compatgate.placement import pods
 from compatgate.placement.constraints import Constraints, constraints_of
 from compatgate.placement.nodes import Toleration, tolerations_of
@@ -24,6 +24,8 @@ class PodView:
     thresholds: str | None
     node: str
     gates: tuple[str, ...]
+    daemon_set: Key | None
+    skipped: bool
     body: Json = field(compare=False, repr=False)
     """What patches are made against."""
 
@@ -42,11 +44,13 @@ def view_of(pod: Json, receipt: Receipt | None = None) -> PodView:
         containers=tuple(pods.containers(pod)),
         pull_secrets=tuple(secret.get("name") or "" for secret in spec.get("imagePullSecrets") or ()),
         tags=tuple(filter(None, map(str.strip, annotations.get(TAGS_ANNOTATION, "").split(",")))),
-        own=written.cut_to(receipt.own_terms) if receipt and receipt.form else written,
+        own=written.cut_to(receipt.own_terms) if receipt and receipt.requirements else written,
         written=written,
         tolerations=tolerations_of(pod),
         thresholds=annotations.get(TOLERATIONS_ANNOTATION),
         node=spec.get("nodeName") or "",
         gates=tuple(pods.gates(pod)),
+        daemon_set=pods.daemon_set_of(pod),
+        skipped=labels_of(pod).get(SKIP_LABEL) == "true",
         body=pod,
     )

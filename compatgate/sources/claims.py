@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from compatgate.matching.requirement import Requirement
 from compatgate.names import Source
+from compatgate.text import plain
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,3 +15,11 @@ class Claim:
     origin: str
     """Such as an artifact's digest or a policy's name."""
     requirement: Requirement
+
+    def __str__(self) -> str:
+        """An artifact's digest says little, and its image is always named too."""
+        return (
+            self.source.value
+            if self.source is Source.ARTIFACT
+            else f"{self.source} {plain(self.origin, 120)}"
+        )

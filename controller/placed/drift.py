@@ -1,8 +1,10 @@
 """Pods whose node no longer meets what was recorded for them."""
 
+import time
+
 from compatgate.cluster.profiles import NamespaceChoice
 from compatgate.decision.needs import recorded_needs
-from compatgate.decision.standing import Fails, Fits, Standing, standing
+from compatgate.decision.standing import CannotTell, Fails, Fits, Standing, standing
 from compatgate.fleet.fleet import FleetView
 from compatgate.fleet.table import NodeChange
 from compatgate.kube.events import Event
@@ -22,6 +24,7 @@ class DriftReconciler(Reconciler[Key]):
         super().__init__(context, "drift")
         self.evictor = evictor
         self._by_node: Topics[str] = Topics()
+        self._failing_since: dict[Key, tuple[str, float]] = {}
 
     def watch(self) -> None:
         self.caches.placed.on_change(self._pod_changed)
@@ -30,14 +33,18 @@ class DriftReconciler(Reconciler[Key]):
         super().watch()
 
     def reconcile(self, key: Key) -> Outcome:
-        pod = self.caches.placed.get(key)
+        pod, began = self.caches.placed.get(key), self._failing_since.pop(key, None)
         if pod is None or not pod.node or pod.terminating or not self.caches.whole():
             return Done()
         match self._standing(pod):
             case Fails() as failure:
-                return self._drifted(key, pod, f"Node {pod.node} no longer meets {failure}")
+                since = began[1] if began and began[0] == pod.uid else time.monotonic()
+                self._failing_since[key] = pod.uid, since
+                return self._drifted(key, pod, f"Node {pod.node} no longer meets {failure}", since)
             case Fits() if pod.drifted:
                 self.api.label_pod(key, pod.uid, {DRIFT_LABEL: None})
+            case CannotTell() if not all(map(self.records.get, pod.receipt.requirements)):
+                return Again(retry_after(self.loop.queue.waiting()))
         return Done()
 
     def resume(self) -> None:
@@ -52,7 +59,7 @@ class DriftReconciler(Reconciler[Key]):
         with self.caches.view() as cluster:
             return standing(recorded_needs(pod.receipt, self.records.get), pod.node, cluster)
 
-    def _drifted(self, key: Key, pod: PlacedPod, note: str) -> Outcome:
+    def _drifted(self, key: Key, pod: PlacedPod, note: str, since: float) -> Outcome:
         try:
             if not pod.drifted:
                 self.api.label_pod(key, pod.uid, {DRIFT_LABEL: "true"})
@@ -61,7 +68,7 @@ class DriftReconciler(Reconciler[Key]):
         profile = self.caches.profiles.for_placed_pod(key.namespace)
         if profile.on_drift != "Evict":
             return Again(_REMIND_SECONDS)
-        attempt = self.evictor.evict(key, pod, recorded_needs(pod.receipt, self.records.get), profile)
+        attempt = self.evictor.evict(key, pod, recorded_needs(pod.receipt, self.records.get), profile, since)
         if attempt.note:
             self.recorder.report(
                 "eviction", Event(key, pod.uid, EventReason.DRIFT, f"{attempt.note}. {note}")

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from compatgate.config.fields import format_duration
 from compatgate.config.model import Profile
 from compatgate.decision.decide import afresh
 from compatgate.decision.needs import Needs
@@ -38,10 +39,14 @@ def retry_after(waiting: int) -> float:
 class Evictor:
     def __init__(self, context: Context, on_evicted: Callable[[], None]) -> None:
         self._api, self._caches, self._on_evicted = context.api, context.caches, on_evicted
+        self._settle = context.settings.evictions.settle
         per_minute = context.settings.evictions.per_minute
         self._bucket = Bucket(per_minute / 60, per_minute)
 
-    def evict(self, key: Key, pod: PlacedPod, needs: Needs, profile: Profile) -> EvictionAttempt:
+    def evict(
+        self, key: Key, pod: PlacedPod, needs: Needs, profile: Profile, since: float
+    ) -> EvictionAttempt:
+        """`since` is when its trouble began, by the monotonic clock."""
         if pod.controller not in _RECREATORS:
             return EvictionAttempt(
                 "Not evicted: only pods of a ReplicaSet, StatefulSet or ReplicationController are"
@@ -49,6 +54,10 @@ class Evictor:
         if not self._caches.profiles.opted_in(key.namespace):
             return EvictionAttempt(
                 "Not evicted: the namespace has opted out, so a replacement would go unchecked"
+            )
+        if time.monotonic() - since < self._settle:
+            return EvictionAttempt(
+                f"It is evicted if this lasts for {format_duration(self._settle)}", retry=True
             )
         if self._bucket.take(time.monotonic()):
             return EvictionAttempt("Eviction is waiting its turn under the rate limit", retry=True)

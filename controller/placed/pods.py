@@ -33,7 +33,7 @@ class PlacedPod:
     """Empty until it is bound."""
     receipt: Receipt
     labels: tuple[str, ...]
-    """The keys of the requirements whose node labels its affinity names."""
+    """The keys of the requirements whose node labels it relies on."""
     drifted: bool
     terminating: bool
     controller: str
@@ -41,7 +41,7 @@ class PlacedPod:
     tolerations: tuple[Toleration, ...]
     """Kept only if it has thresholds."""
     unscheduled: PodView | None
-    """If it was released with a list of names, and the scheduler has found no room for it."""
+    """If its affinity leaves out some nodes for good, and the scheduler has found no room for it."""
     released: float = 0
 
 
@@ -55,8 +55,10 @@ class PlacedReader:
         thresholds = annotations_of(pod).get(TOLERATIONS_ANNOTATION)
         if not receipt.requirements and thresholds is None and not any(i.unverified for i in receipt.images):
             return None
-        stuck = receipt.form is Form.NAMES and pods.is_unschedulable(pod)
-        labels = labels_required_by(pod) if receipt.form is Form.NODE_LABEL else ()
+        stuck = receipt.form in (Form.NAMES, Form.NODE_LABEL) and pods.is_unschedulable(pod)
+        # A pod with a list of names falls back on its labels only if it finds no room there.
+        relies = stuck or receipt.form is Form.NODE_LABEL or "nodeName" in pod["spec"]
+        labels = labels_required_by(pod) if relies else ()
         return PlacedPod(
             uid=pod["metadata"]["uid"],
             node=intern(pod["spec"].get("nodeName", "")),

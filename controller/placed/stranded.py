@@ -1,4 +1,4 @@
-"""Pods that cannot be scheduled on the nodes named for them, though another node would do."""
+"""Pods that cannot be scheduled: has their labels written, and reports those that still miss a node."""
 
 import time
 
@@ -10,6 +10,7 @@ from compatgate.kube.events import Event
 from compatgate.kube.loop import Again, Done, Outcome
 from compatgate.names import EventReason
 from compatgate.objects import Key
+from controller.labels import NodeLabeller
 from controller.placed.eviction import EvictionAttempt, Evictor, retry_after
 from controller.placed.pods import PlacedPod
 from controller.reconciler import Context, Reconciler
@@ -20,11 +21,11 @@ _MOST_NAMED = 10
 
 
 class StrandedReconciler(Reconciler[Key]):
-    def __init__(self, context: Context, evictor: Evictor) -> None:
+    def __init__(self, context: Context, evictor: Evictor, labeller: NodeLabeller) -> None:
         super().__init__(context, "stranded")
-        self.evictor = evictor
+        self.evictor, self.labeller = evictor, labeller
         self._unscheduled: set[Key] = set()
-        self._stranded: set[Key] = set()
+        self._stranded: dict[Key, float] = {}
 
     def watch(self) -> None:
         self.caches.placed.on_change(self._pod_changed)
@@ -35,24 +36,37 @@ class StrandedReconciler(Reconciler[Key]):
     def reconcile(self, key: Key) -> Outcome:
         pod = self.caches.placed.get(key)
         if pod is None or (view := pod.unscheduled) is None or pod.terminating or not self.caches.whole():
-            self._stranded.discard(key)
+            self._stranded.pop(key, None)
             return Done()
         profile = self.caches.profiles.for_placed_pod(key.namespace)
         needs, now = recorded_needs(pod.receipt, self.records.get), time.time()
         with self.caches.view() as cluster:
-            names = cluster.fleet.remember(
-                (view, needs, profile, int(now)),
-                lambda: sorted(
-                    n.name for n in afresh(view, needs, profile, cluster, now) if not view.written.admits(n)
-                ),
-            )
+            ledger = cluster.fleet.labels
+            relied_on = [each for each in needs.requirements if each.key in pod.labels]
+            self.labeller.want(cluster.fleet, relied_on)
+            if any(each.key not in ledger.tracked() and ledger.coming(each.key, now) for each in relied_on):
+                return Again(_GATHER_SECONDS)
+
+            def left_out() -> list[str]:
+                nodes = (
+                    node
+                    for node in afresh(view, needs, profile, cluster, now)
+                    if not view.written.admits(node)
+                )
+                return sorted(
+                    node.name for node in nodes if not view.written.admits(ledger.as_labelled(node))
+                )
+
+            names = cluster.fleet.remember((view, needs, profile, int(now), len(ledger.tracked())), left_out)
         if not names:
-            self._stranded.discard(key)
+            self._stranded.pop(key, None)
             return Again(_REMIND_SECONDS)
-        self._stranded.add(key)
+        since = self._stranded.setdefault(key, time.monotonic())
         evicts = profile.on_stranded == "Evict"
         attempt = (
-            self.evictor.evict(key, pod, needs, profile) if evicts else EvictionAttempt("Recreate the pod")
+            self.evictor.evict(key, pod, needs, profile, since)
+            if evicts
+            else EvictionAttempt("Recreate the pod")
         )
         if attempt.note:
             more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
@@ -68,7 +82,7 @@ class StrandedReconciler(Reconciler[Key]):
             self.loop.queue.add(key, _GATHER_SECONDS)
 
     def count(self) -> int:
-        return len(self._stranded & self._unscheduled)
+        return len(self._unscheduled.intersection(self._stranded.copy()))
 
     def _pod_changed(self, key: Key, _old: PlacedPod | None, new: PlacedPod | None) -> None:
         if new and new.unscheduled:

@@ -7,6 +7,7 @@ from compatgate import parse_spec
 from compatgate.image.answers import Artifact, Found
 from compatgate.kube.errors import ApiError, Forbidden
 from controller.gate import GateReconciler
+from controller.needs import NeedsReader
 from sandbox.objects import gates, needs
 from sandbox.waiting import wait_for
 from tests.controller.rig import Rig, see, work
@@ -20,7 +21,7 @@ def start(**config):
         return Found(DIGEST, {"*": Artifact(DIGEST, parse_spec(needs(query.image)))})
 
     rig = Rig(**config)
-    rig.gate = GateReconciler(rig.context, rig.labeller, look_up, lambda *_: None)
+    rig.gate = GateReconciler(rig.context, rig.labeller, NeedsReader(rig.caches, look_up), lambda *_: None)
     rig.gate.watch()
     return rig
 

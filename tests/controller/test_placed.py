@@ -43,7 +43,7 @@ def watching(part):
 def test_a_drifted_pod_is_labelled_and_evicted_only_if_asked_and_it_has_somewhere_to_go(
     remedy, other, evicted
 ):
-    rig = Rig(profiles=[{"name": "default", "onDrift": remedy}])
+    rig = Rig(profiles=[{"name": "default", "onDrift": remedy}], controller={"evictions": {"settle": "0s"}})
     drift = watching(DriftReconciler(rig.context, rig.evictor))
     rig.node("a", "AVX2")
     place(rig, "a")
@@ -57,7 +57,7 @@ def test_a_drifted_pod_is_labelled_and_evicted_only_if_asked_and_it_has_somewher
 
 def test_a_pod_is_stranded_once_a_replacement_could_use_a_node_that_it_cannot():
     rig = Rig(profiles=[{"name": "default", "placement": "Names"}])
-    stranded = watching(StrandedReconciler(rig.context, rig.evictor))
+    stranded = watching(StrandedReconciler(rig.context, rig.evictor, rig.labeller))
     rig.node("a", "AVX2")
     place(rig)
     rig.node("old")

@@ -5,6 +5,7 @@ from compatgate.config.model import Profile
 from compatgate.decision import admit as admission
 from compatgate.decision.admit import is_exempt
 from compatgate.decision.needs import needs_of
+from compatgate.decision.sourcing import Sources
 from compatgate.names import GATE, STATE_LABEL, TOLERATIONS_ANNOTATION
 from compatgate.placement.view import view_of
 from sandbox.objects import gates, label_in, pod, required
@@ -15,7 +16,7 @@ THRESHOLD = {TOLERATIONS_ANNOTATION: "[{key: sla, operator: Gt, value: 950}]"}
 
 def admit(body, answers, profile):
     pod = view_of(body)
-    return admission.admit(pod, needs_of(pod, answers, profile), profile)
+    return admission.admit(pod, needs_of(pod, answers, Sources(), profile), profile)
 
 
 def admitted(body, answer, **profile):

@@ -5,6 +5,7 @@ import pytest
 from compatgate.decision.cluster import ClusterView
 from compatgate.decision.decide import decide
 from compatgate.decision.needs import needs_of, recorded_needs
+from compatgate.decision.sourcing import Sources
 from compatgate.image.answers import Absent
 from compatgate.names import TOLERATIONS_ANNOTATION
 from compatgate.placement.view import view_of
@@ -42,7 +43,7 @@ def answered(world, answers, chosen, failing_for=0, policy="IfNotPresent", **sta
     images = {f"app{number}:v1": answer for number, answer in enumerate(answers)}
     body = gated(*images)
     body["spec"]["containers"][-1]["imagePullPolicy"] = policy
-    needs = replace(needs_of(view_of(body), images, chosen), failing_since=world.now - failing_for)
+    needs = replace(needs_of(view_of(body), images, Sources(), chosen), failing_since=world.now - failing_for)
     return decided(world, needs, body, chosen, **state)
 
 
@@ -81,7 +82,7 @@ def test_only_a_pod_that_needs_something_waits_for_the_cluster(world, state, rea
 
 def test_a_pod_with_no_claim_never_touches_the_fleet():
     pod, confined = view_of(gated()), profile(nodeFeatureGroups=["gpu"])
-    release = decide(pod, needs_of(pod, {"app": PLAIN}, confined), confined, ClusterView(None), 0)
+    release = decide(pod, needs_of(pod, {"app": PLAIN}, Sources(), confined), confined, ClusterView(None), 0)
     assert not release.change.narrowing
 
 

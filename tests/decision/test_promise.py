@@ -94,9 +94,10 @@ def place(rng, world, pod, images, placement):
     requirements = tuple(dict.fromkeys(map(requirement, specs)))
     if placement != "Pools" and rng.random() < 0.8:
         world.label_for(*requirements)
-    result = decided(
-        world, needing(*requirements), pod, Profile(name="p", placement=placement, poolLabel="pool")
-    )
+    chosen = Profile(name="p", placement=placement, poolLabel="pool")
+    if isinstance(result := decided(world, needing(*requirements), pod, chosen), Hold) and result.labels:
+        world.label_for(*result.labels)
+        result = decided(world, needing(*requirements), pod, chosen)
     return (None, None) if isinstance(result, Hold) else (result.change.receipt.form, patched(pod, result))
 
 

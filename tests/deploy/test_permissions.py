@@ -49,7 +49,14 @@ def test_outside_its_namespace_the_controller_writes_only_pods_nodes_events_and_
             set(),
         ),
         ({"profiles": [{"name": "a", "onDrift": "Report"}]}, set(), set()),
-        ({"controller": {"nodeLabels": {"enabled": False}}}, set(), {"cluster patch nodes"}),
+        (
+            {"controller": {"nodeLabels": {"enabled": False}}},
+            set(),
+            {
+                f"cluster {each}"
+                for each in ("patch nodes", "list daemonsets", "watch daemonsets", "get serviceaccounts")
+            },
+        ),
         (
             {"registries": {"credentials": {"podSecrets": False, "secrets": ["mirror"]}}},
             {"namespace get secrets/mirror"},

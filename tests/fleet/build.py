@@ -38,7 +38,7 @@ def stored(pod, uid="uid-1"):
 class World:
     def __init__(self, settings=None, shared=False):
         self.now = 0
-        self.live = Fleet({"pool"}, pool_ttl=3600, clock=lambda: self.now, shared=shared)
+        self.live = Fleet({"pool"}, pool_ttl=3600, clock=lambda: self.now, shared=shared, most_labels=100)
         with self.live.view() as self.fleet:
             self.pools, self.ledger = self.fleet.pools, self.fleet.labels
         self.nodes = {}

@@ -35,13 +35,31 @@ def test_a_label_is_not_relied_on_until_every_node_has_it():
     assert world.ledger.ready(AVX2.key)
 
 
-def test_one_joining_node_does_not_suspend_a_label_but_one_wrong_node_does():
+def test_one_joining_node_does_not_suspend_a_label():
     world = Labelled(40)
     world.write()
     world.add("joined", features("AVX2"))
     assert world.ledger.ready(AVX2.key)
+
+
+def test_a_drifted_node_keeps_its_label_for_as_long_as_a_running_pod_depends_on_it():
+    world = Labelled(2)
+    world.write()
+    world.ledger.depend("n0", [AVX2.key], 2)
     world.describe("n0", features())
-    assert not world.ledger.ready(AVX2.key)
+    for expected in ({"n0", "n1"}, {"n1"}):
+        world.ledger.depend("n0", [AVX2.key], -1)
+        world.write()
+        assert world.carriers() == expected
+
+
+def test_a_pod_that_was_bound_just_as_its_node_lost_the_label_gets_it_back():
+    world = Labelled(1)
+    world.describe("n0", features())
+    world.write()
+    world.ledger.depend("n0", [AVX2.key], 1)
+    world.write()
+    assert world.carriers() == {"n0"}
 
 
 def test_a_label_of_unknown_origin_stays_until_it_is_retired():
@@ -70,7 +88,7 @@ def test_through_random_changes_the_label_ends_on_exactly_the_compatible_nodes()
                     lambda n: world.label(n, {LABEL: rng.choice(["0", "7", None])}),
                 ]
             )(name)
-        assert not world.ledger.ready(AVX2.key) or world.carriers() <= world.compatible(AVX2)
+        assert world.ledger.carriers(AVX2.key) == world.carriers()
         if rng.random() < 0.3:
             world.write()
             assert world.ledger.ready(AVX2.key)

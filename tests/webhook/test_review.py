@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from compatgate.cluster.queries import queries_for
 from compatgate.config.model import Profile
 from compatgate.decision.admit import is_exempt
+from compatgate.decision.sourcing import Sources, queries_for
 from compatgate.placement.view import view_of
 from sandbox.objects import label_in, pod, required
 from tests.decision.cases import FOUND
@@ -52,6 +52,9 @@ def test_a_damaged_review_is_either_called_malformed_or_answered(data):
         assert str(error)
         return
     if read.pod and not is_exempt(read.pod):
-        answers = {query.image: FOUND for query in queries_for(view_of(read.pod), read.namespace)}
+        answers = {
+            query.image: FOUND
+            for query in queries_for(view_of(read.pod), Sources(read.namespace), Profile(name="p"))
+        }
         result = admit(read.pod, answers, Profile(name="p", nodeName="Rewrite"))
         assert orjson.loads(write_response(read.uid, result))["response"]["uid"] == read.uid

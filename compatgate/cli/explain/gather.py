@@ -4,12 +4,13 @@ from functools import partial
 
 from compatgate.cli.errors import CommandError
 from compatgate.cli.explain.reasoning import PodFacts
-from compatgate.cli.inputs.inventory import installed_config, read_cluster, recorded_requirement
+from compatgate.cli.inputs.inventory import installed_config, read_cluster, read_sources, recorded_requirement
 from compatgate.cli.inputs.registries import look_up
 from compatgate.cli.options import Cluster, RegistryFlags
 from compatgate.cli.render.output import warn
 from compatgate.cluster.profiles import NamespaceChoice, chosen_profile, read_choice
 from compatgate.decision.needs import ImageNeeds, Needs, needs_of, recorded_needs
+from compatgate.decision.sourcing import queries_for
 from compatgate.image.reference import pinned
 from compatgate.kube.errors import Forbidden
 from compatgate.kube.resources import EVENTS, NAMESPACES, PODS
@@ -22,20 +23,17 @@ def gather(cluster: Cluster, name: str, flags: RegistryFlags) -> PodFacts:
     if (body := cluster.client.find(PODS, name, cluster.namespace)) is None:
         raise CommandError(f"namespace {cluster.namespace} has no pod {name}")
     config, choice, receipt = installed_config(cluster), _choice(cluster), receipt_of(body)
-    pod, profile = (
-        view_of(body, receipt),
-        chosen_profile(config, cluster.namespace, choice or NamespaceChoice()),
-    )
+    pod = view_of(body, receipt)
+    profile = chosen_profile(config, cluster.namespace, choice or NamespaceChoice())
     recorded = _recorded(cluster, receipt or Receipt())
-
-    def needs_for(image: str) -> ImageNeeds:
-        checked = recorded.get(image)
-        if checked and checked.known:
-            return checked
-        asked = pinned(image, checked.digest) if checked and checked.digest else image
-        return needs_of(pod, {image: look_up(asked, flags, config.registries)}, profile).images[0]
-
-    needs = Needs(tuple(map(needs_for, pod.images)))
+    sources = read_sources(cluster, cluster.namespace, profile)
+    answers = {}
+    for query in queries_for(pod, sources, profile):
+        if (checked := recorded.get(query.image)) is None or not checked.known:
+            asked = pinned(query.image, checked.digest) if checked and checked.digest else query.image
+            answers[query.image] = look_up(asked, flags, config.registries, query.reads)
+    fresh = needs_of(pod, answers, sources, profile).images
+    needs = Needs(tuple(was if (was := recorded.get(each.image)) and was.known else each for each in fresh))
     return PodFacts(
         pod, receipt, choice, profile, needs, read_cluster(cluster, config), _events(cluster, body)
     )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Final
 
-from compatgate.cli.explain.report import Explanation, ImageReport, Need
+from compatgate.cli.explain.report import Explanation, ImageReport, Need, SetReport
 from compatgate.cli.render.output import Cell, bad, counted, doubtful, good, print_table, say, some, strong
 from compatgate.cli.render.verdicts import group_rows
 
@@ -59,11 +59,17 @@ def _print_image(image: ImageReport, whole: bool) -> None:
     print_table((), [(name, value) for name, value in digests if value], indent=2)
     for text in image.notes:
         say("  ", text)
-    for each in image.sets:
+    for claim in image.claims:
+        say()
+        say(f"  Source {claim.source} ({claim.origin}): met by {counted(claim.compatible, 'node')}")
+        _print_sets(claim.sets, whole)
+
+
+def _print_sets(sets: Sequence[SetReport], whole: bool) -> None:
+    for each in sets:
         weight = f", weight {each.weight}" if each.weight else ""
         platforms = f", on {', '.join(each.platforms)}" if each.platforms else ""
         judged = counted(each.judged, "node")
-        say()
         say(f"  Set {each.name}{weight}{platforms}: met by {each.matched:,} of {judged} with features")
         for rule in each.rules:
             say(f'    Rule "{rule.name}"{" (a helper)" * rule.helper}: met by {rule.matched:,}')

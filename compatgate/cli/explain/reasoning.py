@@ -4,7 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from compatgate.cli.explain.report import EventReport, Explanation, ImageReport, NodeGroup, ThresholdReport
+from compatgate.cli.explain.report import (
+    ClaimReport,
+    EventReport,
+    Explanation,
+    ImageReport,
+    NodeGroup,
+    ThresholdReport,
+)
 from compatgate.cli.explain.rules import report_sets
 from compatgate.cli.inputs.inventory import candidates_in
 from compatgate.cli.render.output import counted, some
@@ -25,6 +32,7 @@ from compatgate.names import (
     SKIP_LABEL,
     STATE_LABEL,
     EventReason,
+    Source,
     State,
 )
 from compatgate.objects import Json, key_of, labels_of
@@ -91,13 +99,24 @@ def _image(
 ) -> ImageReport:
     judged = [claim.requirement for claim in image.claims if claim.requirement in verdicts]
     fitting = sum(all(verdicts[each][node.name].compatible for each in judged) for node in nodes)
+    claims = [
+        ClaimReport(
+            claim.source.value,
+            claim.origin,
+            sum(verdict.compatible for verdict in found.values()),
+            report_sets(claim.requirement, nodes, found),
+        )
+        for claim in image.claims
+        if (found := verdicts.get(claim.requirement)) is not None
+    ]
     return ImageReport(
         image=image.image,
         digest=image.digest,
         artifacts=list(image.artifacts),
         notes=list(_notes(image, facts.receipt)),
         compatible=fitting if judged else None,
-        sets=[report for each in judged for report in report_sets(each, nodes, verdicts[each])],
+        sets=[report for claim in claims for report in claim.sets],
+        claims=claims,
     )
 
 
@@ -107,6 +126,7 @@ def _notes(image: ImageNeeds, receipt: Receipt | None) -> Iterator[str]:
         if receipt
         else None
     )
+    yield from (f"{note}." for _, note in image.faults)
     if image.failure:
         yield f"It cannot be looked up from here: {image.failure.detail}"
         yield f"To mend that, {image.failure.remedy}."
@@ -125,7 +145,8 @@ def _node_groups(facts: PodFacts, verdicts: Verdicts) -> list[NodeGroup]:
     candidates = facts.cluster.candidates(pod, facts.needs, facts.profile)
     remarks: defaultdict[tuple[bool, str], list[str]] = defaultdict(list)
     for image, claim in claims:
-        prefix = f"{image}: " if len(claims) > 1 else ""
+        subject = image if claim.source is Source.ARTIFACT else f"{image} ({claim.source})"
+        prefix = f"{subject}: " if len(claims) > 1 else ""
         for each in group(verdicts[claim.requirement]):
             for name in each.nodes:
                 remarks[each.compatible, name] += [prefix + remark for remark in each.remarks]
@@ -157,7 +178,7 @@ def _bound(facts: PodFacts) -> tuple[bool, str]:
     match standing(facts.needs, node, facts.cluster):
         case Fails() as failure:
             why = failure.verdict().reasons[0]
-            return False, f"It is bound to {node}, which is not compatible with {failure.image}: it {why}."
+            return False, f"It is bound to {node}, which is not compatible with {failure.subject}: it {why}."
         case CannotTell(doubt):
             return False, f"It is bound to {node}. compatgate cannot tell whether that fits, as {doubt}."
     how = "which is compatible" if facts.needs.claims else "and needs nothing of it"
@@ -167,6 +188,9 @@ def _bound(facts: PodFacts) -> tuple[bool, str]:
 def _unbound(facts: PodFacts, decided: Release | Hold, groups: Sequence[NodeGroup]) -> tuple[bool, str]:
     """Whether the pod is free to go to a compatible node, and that in words."""
     gated, fleet = GATE in facts.pod.gates, facts.cluster.fleet
+    if gated and (faults := [note for image in facts.needs.images for _, note in image.faults]):
+        return False, f"It waits. {faults[0]}."
+    eligible = sorted(name for each in groups if each.eligible for name in each.nodes)
     if unreadable := [image.image for image in facts.needs.images if not image.known]:
         return (
             False,
@@ -174,16 +198,15 @@ def _unbound(facts: PodFacts, decided: Release | Hold, groups: Sequence[NodeGrou
         )
     if (
         isinstance(decided, Hold)
-        and decided.reason is not EventReason.NO_COMPATIBLE_NODES
+        and not decided.labels
+        and (decided.reason is not EventReason.NO_COMPATIBLE_NODES or (gated and eligible))
         and (gated or not groups)
     ):
         return False, f"{'It waits' if gated else 'A new pod would wait'}. {decided.notes[0][1]}."
-    eligible = sorted(name for each in groups if each.eligible for name in each.nodes)
     where = f"{len(eligible):,} of {counted(len(fleet.nodes), 'node')}"
     where += f": {some(eligible)}" if eligible else ""
-    if gated and isinstance(decided, Release):
-        form = decided.change.receipt.form
-        where = "a pool that fits" if form is Form.POOLS and not eligible else where
+    if gated and (isinstance(decided, Release) or decided.labels):
+        where = where if eligible else "a node that an autoscaler adds"
         return False, f"It is still gated, but could go to {where}. If that lasts, run `compatgate status`."
     if eligible and not gated:
         return True, f"It may go to {where}."

@@ -38,14 +38,24 @@ class SetReport:
 
 
 @dataclass(frozen=True, slots=True)
+class ClaimReport:
+    source: str
+    origin: str
+    compatible: int
+    sets: list[SetReport]
+
+
+@dataclass(frozen=True, slots=True)
 class ImageReport:
     image: str
     digest: str | None
     artifacts: list[str]
     notes: list[str]
     compatible: int | None
-    """How many nodes are. None if the image has no artifact, or if it could not be read."""
+    """How many nodes are. None if the image has no claim, or if it could not be read."""
     sets: list[SetReport]
+    """Those of all its claims."""
+    claims: list[ClaimReport]
 
 
 @dataclass(frozen=True, slots=True)

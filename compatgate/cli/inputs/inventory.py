@@ -8,11 +8,13 @@ from compatgate.cli.options import Cluster
 from compatgate.cli.render.output import progress, warn
 from compatgate.cli.render.verdicts import DescribedNode
 from compatgate.cluster.nfd import list_reports
+from compatgate.cluster.policies import list_policies
 from compatgate.cluster.pool_records import POOL_RECORDS, read_pool_record
 from compatgate.cluster.records import DAMAGED, read_requirement_record, requirement_record_name
 from compatgate.config.load import ConfigError, parse_config
-from compatgate.config.model import Configuration
+from compatgate.config.model import Configuration, Profile
 from compatgate.decision.cluster import ClusterView
+from compatgate.decision.sourcing import Sources
 from compatgate.fleet.fleet import Fleet, FleetView
 from compatgate.fleet.groups import read_members
 from compatgate.installation import CONFIG_MAP
@@ -20,8 +22,10 @@ from compatgate.kube.errors import Forbidden, NotFound
 from compatgate.kube.resources import CONFIG_MAPS, NODE_FEATURE_GROUPS, NODES
 from compatgate.matching.features import FeatureStore
 from compatgate.matching.requirement import Requirement
+from compatgate.names import Source
 from compatgate.objects import key_of
 from compatgate.placement.nodes import read_node
+from compatgate.sources.policy import PolicySet
 
 
 def installed_config(cluster: Cluster) -> Configuration:
@@ -43,7 +47,7 @@ def installed_config(cluster: Cluster) -> Configuration:
 def read_cluster(cluster: Cluster, config: Configuration) -> ClusterView:
     """As the controller would see it at this moment. Groups are read when a decision asks for them."""
     client, settings, store = cluster.client, config.node_features, FeatureStore()
-    fleet = Fleet(config.pool_labels, config.controller.pool_ttl)
+    fleet = Fleet(config.pool_labels, config.controller.pool_ttl, most_labels=config.label_capacity)
     with progress("Listing nodes and their features"):
         for node in client.items(NODES):
             fleet.set_node(key_of(node), None, read_node(node))
@@ -64,6 +68,15 @@ def read_cluster(cluster: Cluster, config: Configuration) -> ClusterView:
         return read_members(found) if found else None
 
     return ClusterView(fleet, group, without_nfd=reports is None)
+
+
+def read_sources(cluster: Cluster, namespace: str, profile: Profile) -> Sources:
+    try:
+        listed = list_policies(cluster.client, namespace) if Source.POLICY in profile.sources else []
+    except Forbidden:
+        warn("you may not list compatibility policies, so none is assumed")
+        listed = []
+    return Sources(namespace, PolicySet(listed))
 
 
 def read_fleet(cluster: Cluster, config: Configuration) -> FleetView:

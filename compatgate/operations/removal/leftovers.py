@@ -9,7 +9,7 @@ from compatgate.installation import AUTHORITY_SECRET, CERTS, CONTROLLER, DEPLOYM
 from compatgate.kube.client import Client
 from compatgate.kube.errors import NotFound
 from compatgate.kube.resources import CONFIG_MAPS, LEASES, NODES, SECRETS, Resource
-from compatgate.names import LEASE_NAME, NODE_LABEL_PREFIX, RECORD_LABEL
+from compatgate.names import LEASE_NAME, NODE_LABEL_PREFIX, RECORD_LABEL, is_our_label
 from compatgate.objects import Key, key_of, labels_of
 from compatgate.operations.removal.retries import patiently
 
@@ -56,5 +56,5 @@ def remove_node_labels(client: Client, node: str, labels: tuple[str, ...]) -> No
 
 def _our_labels(client: Client) -> Iterator[tuple[str, set[str]]]:
     for node in client.items(NODES):
-        if labels := {label for label in labels_of(node) if label.startswith(NODE_LABEL_PREFIX)}:
+        if labels := {label for label in labels_of(node) if is_our_label(label)}:
             yield node["metadata"]["name"], labels

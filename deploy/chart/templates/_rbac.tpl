@@ -82,6 +82,14 @@ subjects:
 - apiGroups: [""]
   resources: [events]
   verbs: [patch]
+{{- if include "compatgate.labelsNodes" . }}
+- apiGroups: [apps]
+  resources: [daemonsets]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [serviceaccounts]
+  verbs: [get]
+{{- end }}
 {{- if include "compatgate.evicts" . }}
 - apiGroups: [""]
   resources: [pods/eviction]

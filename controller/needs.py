@@ -1,0 +1,36 @@
+"""What a pod needs, as far as the caches can tell without waiting."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from compatgate.config.model import Profile
+from compatgate.decision.needs import Needs, needs_of
+from compatgate.decision.sourcing import Sources, queries_for
+from compatgate.image.answers import Answer, Query
+from compatgate.objects import Key
+from compatgate.placement.view import PodView
+from controller.caches import Caches
+from controller.topics import Topics
+
+
+@dataclass
+class NeedsReader:
+    caches: Caches
+    look_up: Callable[[Query], Answer | None]
+    _followers: list[tuple[Topics[Query], Callable[[Iterable[Key]], None]]] = field(default_factory=list)
+
+    def follower(self, wake: Callable[[Iterable[Key]], None]) -> Topics[Query]:
+        """`wake` gets the keys that were last read with these topics, when one of their answers changes."""
+        self._followers.append((Topics(), wake))
+        return self._followers[-1][0]
+
+    def answer_changed(self, query: Query) -> None:
+        for topics, wake in self._followers:
+            wake(topics.followers(query))
+
+    def read(self, key: Key, pod: PodView, profile: Profile, topics: Topics[Query]) -> Needs:
+        sources = Sources(key.namespace, self.caches.policies.current())
+        queries = queries_for(pod, sources, profile)
+        # Follow before reading, or a change that falls between the two would wake nobody.
+        topics.follow(key, queries)
+        return needs_of(pod, {query.image: self.look_up(query) for query in queries}, sources, profile)
