@@ -35,7 +35,7 @@ class BundledSpec:
 def split_specs(data: bytes, source: str) -> list[BundledSpec]:
     """Any other file is one spec for the whole image, and its faults are for the parser to tell."""
     try:
-        lines = decoded(data).split("\n") if len(data) <= MAX_BYTES else []
+        lines = re.split(r"\n|\r(?!\n)", decoded(data)) if len(data) <= MAX_BYTES else []
     except UnicodeDecodeError:
         lines = []
     documents = list(_documents(lines))

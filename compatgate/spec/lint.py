@@ -135,7 +135,7 @@ class _Linter(Observer):
             self.tolerated(line, path, message)
 
     def _versions(self, rule: Rule) -> None:
-        for branch in rule.branches or [()]:
+        for branch in rule.branches[:MOST_VALUES] or [()]:
             if split := split_version([*rule.terms, *branch]):
                 term, name, doubt = split
                 # Another matchAny item on the same feature may well cover the later versions.

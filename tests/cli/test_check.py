@@ -138,10 +138,14 @@ def test_an_unquoted_pci_class_in_a_features_file_stays_as_typed(write):
         ("```yaml\nflags: {}\n```", "remove the Markdown fence on line 1"),
         ("flags:\n\tcpu.cpuid: {}", "indent with spaces, not tabs"),
         ("flags:\n\xa0\xa0cpu.cpuid: {elements: {AVX2: {}}}", "line 2 has a no-break space"),
+        ("flags: {cpu.cpuid: {AVX2: {}}}", "flags.cpu.cpuid should look like {elements: {AVX2: {}}}"),
+        ("flags: {cpu.cpuid: {elements: [AVX2]}}", "flags.cpu.cpuid should look like"),
+        ("flags: [AVX2]", "flags should map each feature"),
+        ("instances: {pci.device: {elements: [{vendor: 10de}]}}", "[{attributes: {vendor: 10de}}]"),
         ("- " * 200_000, "nested more than"),
         ("&a [*a]", "n.yaml"),
     ],
-    ids=range(12),
+    ids=range(16),
 )
 def test_a_file_that_holds_no_features_is_an_error_not_a_no(content, message, write):
     result = cli("check", "--spec", "-", "--features", write("n.yaml", content), stdin=needs("AVX2"))

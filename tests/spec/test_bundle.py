@@ -29,7 +29,10 @@ DIGESTS = "# Artifact:  sha256:bb\n# Spec:      sha256:cc\n"
 def test_each_document_is_for_the_platforms_that_its_comment_names(text, specs, encoding):
     read = split_specs(text.encode(encoding), "f")
     assert {" ".join(each.platforms): each.data.decode() for each in read} == specs
-    assert lint_file(text.replace("\n", "\r\n").encode(encoding), "f") == []
+    for ending in ("\r\n", "\r"):
+        saved = text.replace("\n", ending).encode(encoding)
+        assert [each.platforms for each in split_specs(saved, "f")] == [each.platforms for each in read]
+        assert lint_file(saved, "f") == []
 
 
 @pytest.mark.parametrize(

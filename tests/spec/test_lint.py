@@ -206,3 +206,10 @@ def test_warnings_are_capped_and_say_so():
 )
 def test_nfds_reading_of_an_unquoted_scalar(typed, read):
     assert coerced(typed) == read
+
+
+def test_a_split_version_that_an_alias_repeats_is_reported_once():
+    versions = VERSIONS.format(a="major", b="minor", op="Ge")
+    rules = f"- &r {{matchFeatures: [&t {{feature: kernel.version, matchExpressions: {versions}}}]}}"
+    (finding,) = lint(with_rules(f"{rules}\n- *r\n- matchAny: [{{matchFeatures: [*t]}}]"))
+    assert "6.0 fails" in finding.message

@@ -23,7 +23,11 @@ _MAX_BYTES: Final = 1 << 30
 _MAX_DEPTH: Final = 64
 # Its objects are merged first. Offline there is no configuration to name another.
 _NFD_NAMESPACE: Final = "node-feature-discovery"
-_KINDS: Final = {"flags", "attributes", "instances"}
+_KINDS: Final = {
+    "flags": "{AVX2: {}}",
+    "attributes": '{major: "6"}',
+    "instances": "[{attributes: {vendor: 10de}}]",
+}
 _EXPECTED: Final = "expected NodeFeature objects, a list of them, or the output of `nfd export features`"
 # Leaves every scalar as typed, so that a PCI class of 0300 stays 0300.
 _LOADER: Final = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -105,7 +109,7 @@ def _documents(file: File) -> list[object]:
 
 def _objects(document: Any, name: str) -> Iterator[Json]:
     if isinstance(document, dict) and "items" in document:
-        document = [] if document["items"] in (None, "", "null") else document["items"]
+        document = [] if _is_null(document["items"]) else document["items"]
     for obj in document if isinstance(document, list) else [document]:
         if not isinstance(obj, dict):
             raise CommandError(f"{name}: {_EXPECTED}")
@@ -117,11 +121,38 @@ def _features(obj: Json, name: str) -> Json:
     if kind not in (None, "NodeFeature"):
         raise CommandError(f"{name}: holds a {str(kind)[:80]}; {_EXPECTED}")
     features = _mapping(_mapping(obj, "spec") or obj, "features") or obj
-    if features.keys() & _KINDS:
+    if features.keys() & _KINDS.keys():
+        _check_shapes(features, name)
         return features
     if kind is None:
         raise CommandError(f"{name}: {_EXPECTED}")
     return {}
+
+
+def _check_shapes(features: Json, name: str) -> None:
+    """A feature of the wrong shape would read as one that the node lacks."""
+    for kind, example in _KINDS.items():
+        if not _is_null(features.get(kind)) and not isinstance(features[kind], dict):
+            raise CommandError(f"{name}: {kind} should map each feature to {{elements: {example}}}")
+        for feature, body in _mapping(features, kind).items():
+            if not _is_null(body) and not _is_shaped(kind, body):
+                raise CommandError(f"{name}: {kind}.{feature[:80]} should look like {{elements: {example}}}")
+
+
+def _is_shaped(kind: str, body: object) -> bool:
+    if not isinstance(body, dict) or body.keys() - {"elements"}:
+        return False
+    if _is_null(elements := body.get("elements")):
+        return True
+    if kind != "instances":
+        return isinstance(elements, dict)
+    return isinstance(elements, list) and all(
+        isinstance(each, dict) and each.keys() <= {"attributes"} for each in elements
+    )
+
+
+def _is_null(value: object) -> bool:
+    return value in (None, "", "null", "~")
 
 
 def _mapping(obj: Json, key: str) -> Json:
