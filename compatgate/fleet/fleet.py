@@ -18,8 +18,8 @@ from compatgate.placement.nodes import Node
 
 log = logging.getLogger(__name__)
 
-# A backlog is tried with each in turn, on a thread each, so that the slow never wait for the very slow.
-_LANES_CPU_SECONDS: Final = (0.25, MOST_CPU_SECONDS)
+# A backlog is tried with each in turn, on a thread each, so that none waits for a far slower one.
+_LANES_CPU_SECONDS: Final = (0.02, 0.25, MOST_CPU_SECONDS)
 _REPLAY_SECONDS: Final = 1.0
 _CHANGES_AT_ONCE: Final = 100
 

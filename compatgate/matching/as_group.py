@@ -9,6 +9,8 @@ from collections.abc import Iterable
 from typing import Any, Final
 
 from compatgate.matching.checks import listing, show
+from compatgate.matching.facts import FROM_LABELS
+from compatgate.matching.reads import Reads
 from compatgate.spec.errors import quoted
 from compatgate.spec.model import MATCHED, CompatibilitySet, Expression, Op, Spec, Term
 
@@ -33,6 +35,8 @@ def as_group(spec: Spec, name: str, tags: Iterable[str] = ()) -> dict[str, Any]:
         )
     for each in sets:
         _refuse_vars(each)
+    if unknown := sorted(Reads.of(sets).features & FROM_LABELS):
+        raise NoEquivalentGroup(f"nfd-master does not know {' or '.join(unknown)}")
     if sum(map(_size, sets)) > MAX_TERMS:
         raise NoEquivalentGroup(
             f"a group's rule has one matchAny, and multiplying these out takes over {MAX_TERMS:,} terms"

@@ -5,7 +5,8 @@ one operation on 1.3 KB. Labels are not grouped beforehand: a key is looked up w
 """
 
 import heapq
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+import sys
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Final
@@ -46,6 +47,7 @@ class Columns:
         self._columns: dict[str, _Column] = {}
         self._names: list[str] = []
         self._facts: list[NodeFacts] = []
+        self._labels: list[Mapping[str, str]] = []
         self._free: list[int] = []
 
     def facts(self, name: str) -> NodeFacts | None:
@@ -74,7 +76,7 @@ class Columns:
         self.everyone |= bit
         self.described = self.described & ~bit if facts.features is None else self.described | bit
         self.labelled = self.labelled & ~bit if facts.labels is None else self.labelled | bit
-        self._facts[slot] = _sharing(facts, after)
+        self._facts[slot], self._labels[slot] = _sharing(facts, after), facts.labels or {}
         return changed | {NODE_LABEL} if not old or old.labels != facts.labels else changed
 
     def remove(self, name: str) -> None:
@@ -86,13 +88,17 @@ class Columns:
         self.everyone &= ~bit
         self.described &= ~bit
         self.labelled &= ~bit
-        self._names[slot], self._facts[slot] = "", _VACANT
+        self._names[slot], self._facts[slot], self._labels[slot] = "", _VACANT, {}
         heapq.heappush(self._free, slot)
 
     def snapshot(self, features: Iterable[str]) -> "Columns":
         """A copy to read these features from, while this one goes on changing."""
         copy = Columns()
-        copy.platforms, copy._facts = dict(self.platforms), list(self._facts)
+        copy.platforms, copy._facts, copy._labels = (
+            dict(self.platforms),
+            list(self._facts),
+            list(self._labels),
+        )
         copy.everyone, copy.described, copy.labelled = self.everyone, self.described, self.labelled
         for key in features:
             if column := self._columns.get(key):
@@ -108,19 +114,20 @@ class Columns:
         column = self._columns.get(feature)
         return column.nodes if column else 0
 
-    def with_label(self, nodes: int, key: str, accepts: Callable[[str | None], bool]) -> int:
-        """Those of `nodes` whose value of the label, or None, is accepted. Each value is tried once."""
+    def with_label(self, nodes: int, key: str, accepted: Callable[[set[str | None]], Set[str | None]]) -> int:
+        """Those of `nodes` whose value of the label, or None, is accepted. Each value is offered once."""
         checkpoint()
         if is_our_label(key):
-            return nodes if accepts(None) else 0
-        slots, labels = self._labels(nodes)
+            return nodes if accepted({None}) else 0
+        slots, labels = self._labels_of(nodes)
+        # Nodes' keys are interned, so this spares a comparison of text on each.
+        key = sys.intern(key)
         values = [each.get(key) for each in labels]
-        accepted = set(filter(accepts, set(values)))
-        return self._mask(compress(slots, map(accepted.__contains__, values)))
+        return self._mask(compress(slots, map(accepted(set(values)).__contains__, values)))
 
     def with_label_key(self, nodes: int, accepts: Callable[[str], bool]) -> int:
         """Those of `nodes` that have a label whose key is accepted. Each key is tried once."""
-        slots, labels = self._labels(nodes)
+        slots, labels = self._labels_of(nodes)
         accepted = {key for key in set[str]().union(*labels) if not is_our_label(key) and accepts(key)}
         return self._mask(compress(slots, [not each.keys().isdisjoint(accepted) for each in labels]))
 
@@ -156,10 +163,9 @@ class Columns:
             checkpoint()
             yield self._facts[slots[0]], 1 << slots[0] if len(slots) == 1 else self._mask(slots)
 
-    def _labels(self, nodes: int) -> tuple[list[int], list[Mapping[str, str]]]:
+    def _labels_of(self, nodes: int) -> tuple[Iterator[int], list[Mapping[str, str]]]:
         truths = _truths(nodes)
-        labels = [facts.labels or {} for facts in compress(self._facts, truths)]
-        return list(compress(range(len(self._facts)), truths)), labels
+        return compress(range(len(truths)), truths), list(compress(self._labels, truths))
 
     def _mask(self, slots: Iterable[int]) -> int:
         truths = bytearray(len(self._facts) + 1)
@@ -175,6 +181,7 @@ class Columns:
             slot = len(self._names)
             self._names.append(name)
             self._facts.append(_VACANT)
+            self._labels.append({})
         self.slots[name] = slot
         return slot
 

@@ -12,7 +12,7 @@ from compatgate.matching.requirement import Requirement
 from compatgate.matching.rules import Scope, set_holds, term_passes
 from compatgate.matching.templating import CostlyRuns, Renderer
 from compatgate.matching.terms import holds
-from compatgate.spec.model import MATCHED, CompatibilitySet, Expression, Term
+from compatgate.spec.model import MATCHED, CompatibilitySet, Expression, Op, Term
 
 
 def score_node(requirement: Requirement, facts: NodeFacts, runs: CostlyRuns) -> int | None:
@@ -128,11 +128,19 @@ class _Selector:
         unknown = nodes & ~fleet.labelled if self._inferred else 0
         nodes &= fleet.labelled
         for key, expression in term.expressions or ():
-            nodes = fleet.with_label(nodes, key, partial(_label_holds, expression))
+            nodes = fleet.with_label(nodes, key, partial(_accepted, expression))
         if (name := term.name) is not None:
             nodes = fleet.with_label_key(nodes, lambda key: holds(name, True, key))
         return nodes | unknown
 
 
-def _label_holds(expression: Expression, value: str | None) -> bool:
-    return holds(expression, value is not None, value)
+def _accepted(expression: Expression, values: set[str | None]) -> set[str | None]:
+    """A label such as the hostname has a value for each node, so common operators take all at once."""
+    match expression.op:
+        case Op.IN:
+            return {value for value in expression.members if value in values}
+        case Op.NOT_IN:
+            return values.difference(expression.members, [None])
+        case Op.EXISTS:
+            return values - {None}
+    return {value for value in values if holds(expression, value is not None, value)}

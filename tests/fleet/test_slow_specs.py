@@ -85,7 +85,7 @@ def test_a_requirement_that_is_too_slow_only_to_explain_is_still_matched(world, 
     start()
     ask(world, lambda view: view.current(AVX2))
     settle(world)
-    monkeypatch.setattr(fleet, "_LANES_CPU_SECONDS", (0, 0))
+    monkeypatch.setattr(fleet, "_LANES_CPU_SECONDS", (0, 0, 0))
     ask(world, lambda view: view.causes(AVX2))
     settle(world)
     with world.live.view() as view:

@@ -49,6 +49,7 @@ def test_a_node_matches_a_rule_of_the_group_exactly_if_it_meets_the_spec(seed):
         (needs(rule(vars={"a": "1"}), rule(term("rule.matched", "a"))), "reads rule.matched.*ORs"),
         (needs(rule(cpu("A"), varsTemplate="a=1")), "has a varsTemplate"),
         (needs(*[any_of(cpu("A"), cpu("B"))] * 40), "over 5,000 terms"),
+        (needs(rule(term("gpu.nvidia", "cuda"))), "nfd-master does not know gpu.nvidia"),
         (needs(rule(), tag="fast"), "no set is tagged gpu; the spec's tags are fast"),
     ],
 )

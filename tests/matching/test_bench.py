@@ -1,5 +1,6 @@
 import orjson
 
+from bench import labels
 from bench.fleet import generate
 from bench.matching import measure
 
@@ -15,3 +16,7 @@ def test_the_generated_fleet_is_seeded_varied_and_of_real_size():
 
 def test_the_benchmarks_spec_splits_the_fleet():
     assert 10 < measure(60).compatible < 50
+
+
+def test_the_rule_on_labels_takes_two_zones_less_one_node():
+    assert labels.measure(60).compatible == 39

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from compatgate.cli.explain.report import Having, Need, RuleReport, SetReport
 from compatgate.cli.render.verdicts import DescribedNode, set_name
-from compatgate.matching.requirement import ANY_PLATFORM, Requirement
+from compatgate.matching.requirement import Requirement
 from compatgate.matching.verdict import RuleVerdict, Verdict
 from compatgate.spec.model import Spec
 
@@ -19,7 +19,7 @@ def report_sets(
             governed[spec].append(platform)
     reports = []
     for spec, platforms in governed.items():
-        names = [node.name for node in candidates if ANY_PLATFORM in platforms or node.platform in platforms]
+        names = [node.name for node in candidates if requirement.key_for(node.platform) in platforms]
         judged = {name: verdicts[name].sets for name in names if verdicts[name].sets}
         shown = platforms if len(platforms) < len(requirement.specs) else []
         for position, each in enumerate(spec.chosen(requirement.tags)):
