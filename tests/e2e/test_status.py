@@ -50,6 +50,28 @@ def test_status_follows_an_installation_from_health_to_failure(sandbox, fleet, n
     assert "error controller: there is no leader" in report
 
 
+@pytest.mark.profile(placement="Names")
+def test_status_names_drifted_and_stranded_pods_and_risky_arrangements(fleet, namespace, push, status):
+    fleet.add("small", features("AVX2"), {"karpenter.sh/nodepool": "p"}, pods=1)
+    image = push(needs("AVX2"))
+    namespace.run("drifted", image)
+    namespace.wait_bound("drifted")
+    namespace.run("stranded", image)
+    namespace.wait_released("stranded")
+    fleet.add("fresh", features("AVX2"))
+    fleet.set_features("small", features())
+    fleet.set_features("small", features("AVX2"), namespace=namespace.name)
+    namespace.wait_event("drifted", "NodeCompatibilityDrift")
+    namespace.wait_event("stranded", "PlacementStranded")
+
+    _, report = status()
+    for pod in ("drifted", "stranded"):
+        assert re.search(f"warning pods: 1 {pod}, .*: {namespace.name}/{pod}", report)
+    assert "warning nodes: more than one NFD install describes small" in report
+    assert "warning nodes: Karpenter manages 1 of the nodes" in report
+    assert f"warning namespaces: {namespace.name} has opted in, and NFD runs there" in report
+
+
 def test_status_makes_the_checks_that_its_user_may_and_names_the_rest(sandbox, namespace, status):
     code, report = status(kubeconfig_of(sandbox.plane, "compatgate-webhook"))
     assert code == 2

@@ -5,16 +5,21 @@ import click
 from compatgate.cli.errors import CommandError
 from compatgate.cli.options import Cluster, check_name, cluster_options, output_option
 from compatgate.cli.render.output import note, progress
+from compatgate.text import plain
+
+# An event's note has 1,024 bytes, and a character takes up to four.
+_MOST_REASON = 200
 
 
 @click.command("release")
 @click.argument("names", metavar="[POD]...", nargs=-1, type=check_name)
 @click.option("--all", "everything", is_flag=True, help="Every gated pod: in the cluster, or in that of -n.")
+@click.option("--reason", metavar="TEXT", default="", help="Why, for each pod's event.")
 @click.option("--dry-run", is_flag=True, help="Say what would be released, and change nothing.")
 @cluster_options
 @output_option
 def command(
-    names: tuple[str, ...], everything: bool, dry_run: bool, cluster: Cluster, output: str | None
+    names: tuple[str, ...], everything: bool, reason: str, dry_run: bool, cluster: Cluster, output: str | None
 ) -> None:
     """Remove compatgate's gate from pods, without checking them.
 
@@ -28,6 +33,8 @@ def command(
 
     if bool(names) == everything:
         raise click.UsageError("Give either the names of pods or --all.")
+    if len(reason := plain(" ".join(reason.split()))) > _MOST_REASON:
+        raise click.UsageError(f"--reason takes at most {_MOST_REASON} characters.")
     pods = []
     if everything:
         with progress("Listing pods"):
@@ -43,7 +50,8 @@ def command(
         else:
             note(f"pod {cluster.namespace}/{name} does not have compatgate's gate")
     if pods or everything or output:
-        release_and_report(cluster.client, pods, "Released by `compatgate release`", dry_run, output)
+        why = "Released by `compatgate release`" + (f" ({reason})" if reason else "")
+        release_and_report(cluster.client, pods, why, dry_run, output)
 
 
 def _require_namespace(cluster: Cluster, name: str) -> None:

@@ -3,27 +3,27 @@
 from collections.abc import Iterator
 from functools import cached_property
 
+from compatgate.cluster.nfd import list_reports
+from compatgate.cluster.references import LIVE_PODS
 from compatgate.config.load import ConfigError, parse_config
-from compatgate.config.model import Configuration
+from compatgate.config.model import Configuration, NodeFeatures
+from compatgate.fleet.node_features import FeatureReport
 from compatgate.installation import CONFIG_MAP, DEPLOYMENTS, SERVING_SECRET, WEBHOOK, WEBHOOK_CONFIGURATION
 from compatgate.kube.client import Client
-from compatgate.kube.errors import ApiError, NotFound, Refused
+from compatgate.kube.errors import ApiError, Refused
 from compatgate.kube.resources import (
     CONFIG_MAPS,
     EVENTS,
     LEASES,
     NAMESPACES,
-    NODE_FEATURES,
     NODES,
     PODS,
     SECRETS,
     WEBHOOK_CONFIGURATIONS,
 )
-from compatgate.names import ENABLED_LABEL, LEASE_NAME, NFD_NODE_LABEL
-from compatgate.objects import Json, labels_of
-
-# A real NodeFeature is about 200 KB.
-_FEATURES_PAGE = 50
+from compatgate.names import DRIFT_LABEL, ENABLED_LABEL, LEASE_NAME, STATE_LABEL, State
+from compatgate.objects import Json, Key, key_of
+from compatgate.placement.nodes import Node, read_node
 
 
 class Installation:
@@ -61,16 +61,22 @@ class Installation:
         name = next(names, SERVING_SECRET)
         return name, self.client.find(SECRETS, name, self.namespace)
 
-    def nodes(self) -> set[str]:
-        return {node["metadata"]["name"] for node in self.client.items(NODES)}
+    @cached_property
+    def nodes(self) -> dict[str, Node]:
+        return {node.name: node for node in map(read_node, self.client.items(NODES))}
 
-    def described_nodes(self) -> set[tuple[str, str]] | None:
-        """The namespace and the node of each NodeFeature. None if the cluster does not have that kind."""
-        try:
-            features = self.client.items(NODE_FEATURES, labels=NFD_NODE_LABEL, page_size=_FEATURES_PAGE)
-            return {(each["metadata"]["namespace"], labels_of(each)[NFD_NODE_LABEL]) for each in features}
-        except NotFound:
-            return None
+    @cached_property
+    def reports(self) -> list[FeatureReport] | None:
+        """From every namespace, allowed or not. None if the cluster does not have NodeFeatures."""
+        return list_reports(self.client, NodeFeatures())
+
+    def drifted_pods(self) -> list[Key]:
+        return list(map(key_of, self.client.items(PODS, labels=f"{DRIFT_LABEL}=true", fields=LIVE_PODS)))
+
+    def unscheduled_pods(self) -> list[Json]:
+        """Those that we have placed."""
+        fields = f"spec.nodeName=,{LIVE_PODS}"
+        return list(self.client.items(PODS, labels=f"{STATE_LABEL}={State.PLACED}", fields=fields))
 
     def warnings(self, namespaces: set[str]) -> Iterator[Json]:
         for namespace in sorted(namespaces):

@@ -1,5 +1,6 @@
 """What a check concludes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -29,3 +30,7 @@ def warning(message: str, remedy: str) -> Diagnosis:
 
 def error(message: str, remedy: str) -> Diagnosis:
     return Diagnosis(Level.ERROR, message, remedy)
+
+
+def some_of(names: Sequence[str]) -> str:
+    return ", ".join(names) if len(names) <= 4 else f"{', '.join(names[:3])} and {len(names) - 3:,} more"

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
+import orjson
+
 from compatgate.certificates import (
     ca_bundles,
     dns_names,
@@ -17,9 +19,10 @@ from compatgate.config.load import ConfigError
 from compatgate.config.model import Configuration
 from compatgate.installation import CERTS, CONFIG_MAP, CONTROLLER, WEBHOOK, service_name
 from compatgate.kube.errors import ApiError
-from compatgate.names import ENABLED_LABEL, SKIP_LABEL
-from compatgate.objects import Json, parse_time
+from compatgate.names import ENABLED_LABEL, SKIP_LABEL, STALE_ANNOTATION
+from compatgate.objects import Json, annotations_of, parse_time
 from compatgate.operations.status.finding import Diagnosis, Level, error, ok, warning
+from compatgate.text import plain
 
 INSTALL = "Install or upgrade the chart, or give --install-namespace if it is elsewhere."
 _CLOCK_SKEW = 15
@@ -103,6 +106,19 @@ def check_leader(lease: Json | None, namespace: str, now: float) -> Diagnosis:
     if (age := now - parse_time(spec["renewTime"])) > spec.get("leaseDurationSeconds", 0) + _CLOCK_SKEW:
         return error(f"the leader, {holder}, last renewed its Lease {age:.0f} s ago by this clock", remedy)
     return ok(f"the leader is {holder}")
+
+
+def check_caches(lease: Json | None) -> Iterator[Diagnosis]:
+    """The leader notes on its Lease the caches that it cannot keep current."""
+    if noted := lease and annotations_of(lease).get(STALE_ANNOTATION):
+        try:
+            said = "; ".join(f"{name} {why}" for name, why in orjson.loads(noted).items())
+        except (orjson.JSONDecodeError, AttributeError):
+            said = noted
+        yield error(
+            f"its caches are stale, so pods that need them are held: {plain(said, 1000)}",
+            "Check the controller's RBAC, and its path to the API server.",
+        )
 
 
 def check_config(config: Configuration | ConfigError | None, namespace: str) -> Diagnosis:

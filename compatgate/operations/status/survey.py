@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 
+from compatgate.cluster.profiles import read_choice
 from compatgate.config.model import Configuration
 from compatgate.installation import CERTS, CONTROLLER, WEBHOOK
 from compatgate.kube.errors import Forbidden
 from compatgate.operations.removal.gates import gated_pods
-from compatgate.operations.status import servers, workloads
+from compatgate.operations.status import nodes, servers, workloads
 from compatgate.operations.status.facts import Installation
 from compatgate.operations.status.finding import Diagnosis, Level
 
@@ -53,23 +55,38 @@ def _certificate(facts: Installation) -> Iterator[Diagnosis]:
 
 
 def _controller(facts: Installation) -> Iterator[Diagnosis]:
-    yield servers.check_leader(facts.lease(), facts.namespace, time.time())
+    lease = facts.lease()
+    yield servers.check_leader(lease, facts.namespace, time.time())
+    yield from servers.check_caches(lease)
     yield from servers.check_replicas(CONTROLLER, facts.deployment(CONTROLLER), facts.namespace)
 
 
 def _nodes(facts: Installation) -> Iterator[Diagnosis]:
-    settings = (_valid_config(facts) or Configuration()).node_features
-    yield workloads.check_coverage(facts.nodes(), facts.described_nodes(), settings)
+    config = _valid_config(facts) or Configuration()
+    yield nodes.check_coverage(facts.nodes, facts.reports, config.node_features, by_platform=False)
+    yield from nodes.check_installs(facts.reports or (), config.node_features)
+    served = workloads.opted_in(facts.labelled_namespaces, facts.namespace)
+    in_use = (config.profile(read_choice(each).profile) for each in served)
+    yield from nodes.check_karpenter(facts.nodes, filter(None, in_use))
 
 
 def _namespaces(facts: Installation) -> Iterator[Diagnosis]:
-    yield from workloads.check_namespaces(facts.labelled_namespaces, facts.namespace, _valid_config(facts))
+    config = _valid_config(facts)
+    yield from workloads.check_namespaces(facts.labelled_namespaces, facts.namespace, config)
+    homes = {(config or Configuration()).node_features.namespace}
+    # The check of the nodes reports that refusal.
+    with suppress(Forbidden):
+        homes.update(report.namespace for report in facts.reports or () if report.from_worker)
+    served = workloads.opted_in(facts.labelled_namespaces, facts.namespace)
+    yield from workloads.check_nfd_namespaces(served, homes)
 
 
 def _pods(facts: Installation) -> Iterator[Diagnosis]:
-    pods = gated_pods(facts.client)
-    events = facts.warnings({pod["metadata"]["namespace"] for pod in pods})
-    yield from workloads.check_held(pods, events, time.time())
+    gated, unscheduled = gated_pods(facts.client), facts.unscheduled_pods()
+    events = list(facts.warnings({pod["metadata"]["namespace"] for pod in gated + unscheduled}))
+    yield from workloads.check_held(gated, events, time.time())
+    yield from workloads.check_stranded(unscheduled, events)
+    yield from workloads.check_drifted(facts.drifted_pods())
 
 
 def _valid_config(facts: Installation) -> Configuration | None:

@@ -1,13 +1,13 @@
-"""Checks on what compatgate works with: nodes, namespaces and pods."""
+"""Checks on what compatgate works with: namespaces and pods."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 
 from compatgate.cluster.profiles import chosen_profile, read_choice
-from compatgate.config.model import Configuration, NodeFeatures
+from compatgate.config.model import Configuration
 from compatgate.names import ENABLED_LABEL, EventReason
 from compatgate.objects import Json, Key, created_at, key_of, labels_of, parse_time
-from compatgate.operations.status.finding import Diagnosis, error, ok, warning
+from compatgate.operations.status.finding import Diagnosis, error, ok, some_of, warning
 
 # A younger pod with no event is merely on its way through the gate.
 _IN_TRANSIT = 30
@@ -23,30 +23,6 @@ _REMEDIES = {
 }
 
 
-def check_coverage(
-    nodes: set[str], described: set[tuple[str, str]] | None, settings: NodeFeatures
-) -> Diagnosis:
-    if described is None:
-        return error(
-            "the cluster has no NodeFeature API, so every pod with an artifact is held",
-            "Install Node Feature Discovery.",
-        )
-    if not nodes:
-        return warning("the cluster has no nodes", "Add one.")
-    allowed = {settings.namespace, *settings.allowed_namespaces}
-    covered = {node for space, node in described if not settings.allowed_namespaces or space in allowed}
-    if not (missing := sorted(nodes - covered)):
-        return ok(f"{len(nodes):,} of {len(nodes):,} nodes have a NodeFeature")
-    message = (
-        f"{len(nodes) - len(missing):,} of {len(nodes):,} nodes have a NodeFeature; "
-        f"no pod with an artifact can go to {_some(missing)}"
-    )
-    remedy = "Run nfd-worker there, with tolerations for their taints."
-    if ignored := sorted({space for space, node in described if node in nodes and node not in covered}):
-        remedy = f"Add {_some(ignored)} to the configuration's nodeFeatures.allowedNamespaces."
-    return (warning if len(missing) < len(nodes) else error)(message, remedy)
-
-
 def opted_in(labelled: Iterable[Json], own: str) -> list[Json]:
     return [
         each
@@ -58,7 +34,7 @@ def opted_in(labelled: Iterable[Json], own: str) -> list[Json]:
 def check_namespaces(labelled: Sequence[Json], own: str, config: Configuration | None) -> Iterator[Diagnosis]:
     served = [each["metadata"]["name"] for each in opted_in(labelled, own)]
     if served:
-        yield ok(f"{len(served):,} opted in: {_some(served)}")
+        yield ok(f"{len(served):,} opted in: {some_of(served)}")
     else:
         yield warning("none has opted in", f"kubectl label namespace NAME {ENABLED_LABEL}=true")
     for each in labelled:
@@ -73,6 +49,31 @@ def check_namespaces(labelled: Sequence[Json], own: str, config: Configuration |
                 yield error(f"{name} asks for the unknown profile {choice.profile}", f"{profile.fault}.")
 
 
+def check_nfd_namespaces(served: Iterable[Json], nfd: Set[str]) -> Iterator[Diagnosis]:
+    for name in sorted(nfd & {each["metadata"]["name"] for each in served}):
+        yield warning(
+            f"{name} has opted in, and NFD runs there: a worker could be held until it has run",
+            f"kubectl label namespace {name} {ENABLED_LABEL}-",
+        )
+
+
+def check_drifted(pods: Sequence[Key]) -> Iterator[Diagnosis]:
+    if pods:
+        yield warning(
+            f"{len(pods):,} drifted, on nodes that no longer fit: {some_of([str(key) for key in pods])}",
+            "Restore the nodes or move the pods. `compatgate drift` says what each lacks.",
+        )
+
+
+def check_stranded(unscheduled: Sequence[Json], events: Iterable[Json]) -> Iterator[Diagnosis]:
+    uids = {event["regarding"].get("uid") for event in events if event.get("reason") == EventReason.STRANDED}
+    if keys := [str(key_of(pod)) for pod in unscheduled if pod["metadata"]["uid"] in uids]:
+        yield warning(
+            f"{len(keys):,} stranded, with an affinity that leaves out a node that fits: {some_of(keys)}",
+            "Delete them, so that their replacements are placed afresh, or set onStranded: Evict.",
+        )
+
+
 def check_held(pods: Sequence[Json], events: Iterable[Json], now: float) -> Iterator[Diagnosis]:
     ours = (event for event in events if event.get("reason") in _REMEDIES and event.get("eventTime"))
     reasons = {event["regarding"].get("uid"): event["reason"] for event in sorted(ours, key=_last_said)}
@@ -85,14 +86,10 @@ def check_held(pods: Sequence[Json], events: Iterable[Json], now: float) -> Iter
         yield ok(f"none is held; {len(pods):,} gated a moment ago" if pods else "none is held")
     for reason, keys in sorted(held.items(), key=lambda entry: -len(entry[1])):
         yield warning(
-            f"{len(keys):,} held with {reason}: {_some([str(key) for key in keys])}",
+            f"{len(keys):,} held with {reason}: {some_of([str(key) for key in keys])}",
             f"{_REMEDIES[reason]} See `compatgate explain -n {keys[0].namespace} {keys[0].name}`.",
         )
 
 
 def _last_said(event: Json) -> float:
     return parse_time((event.get("series") or {}).get("lastObservedTime") or event["eventTime"])
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names) if len(names) <= 4 else f"{', '.join(names[:3])} and {len(names) - 3:,} more"

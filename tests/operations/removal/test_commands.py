@@ -79,12 +79,16 @@ def gated(space, name, *names):
 def test_release_removes_only_our_gate_from_only_the_named_pod_and_says_why(cli, space):
     gated(space, "one", OTHER, GATE)
     gated(space, "two")
-    assert cli("release", "one", "-n", space.name) == (0, f"pod {space.name}/one released\n", "")
+    assert cli("release", "one", "-n", space.name, "--reason", "ticket 7:\n\x1b[2J") == (
+        0,
+        f"pod {space.name}/one released\n",
+        "",
+    )
     assert (gates(space.pod("one")), gates(space.pod("two"))) == ([OTHER], [GATE])
     assert labels_of(space.pod("one"))[STATE_LABEL] == "unverified"
     (event,) = space.events("one")
     assert (event["reason"], event["type"]) == ("ReleasedUnverified", "Warning")
-    assert "without checking" in event["note"]
+    assert "(ticket 7: \\x1b[2J), without checking" in event["note"]
 
     code, out, err = cli("release", "one", "-n", space.name)
     assert (code, out) == (0, "")
@@ -120,6 +124,7 @@ def test_a_dry_run_changes_nothing(cli, client, space, command):
         ([], "either the names of pods or --all"),
         (["one", "--all"], "either the names of pods or --all"),
         (["one", "typo"], "has no pod typo"),
+        (["one", "--reason", "x" * 201], "at most 200 characters"),
         (["../one"], "not a valid name"),
         (["--all", "-n", "typo"], '"typo" not found'),
     ],

@@ -3,16 +3,27 @@ import base64
 import pytest
 
 from certs import pki
-from compatgate.config.model import Configuration, NodeFeatures
-from compatgate.names import ENABLED_LABEL, PROFILE_LABEL
+from compatgate.config.model import Configuration, NodeFeatures, Profile
+from compatgate.fleet.node_features import read_report
+from compatgate.matching.features import FeatureStore
+from compatgate.names import ENABLED_LABEL, PROFILE_LABEL, STALE_ANNOTATION
 from compatgate.objects import format_time
+from compatgate.operations.status.nodes import check_coverage, check_installs, check_karpenter
 from compatgate.operations.status.servers import (
+    check_caches,
     check_certificate,
     check_leader,
     check_registration,
     check_replicas,
 )
-from compatgate.operations.status.workloads import check_coverage, check_held, check_namespaces
+from compatgate.operations.status.workloads import (
+    check_held,
+    check_namespaces,
+    check_nfd_namespaces,
+    check_stranded,
+)
+from compatgate.placement.nodes import Node
+from sandbox.objects import features, node_feature
 
 NOW, DAY = 1_800_000_000, 86400
 CA, OTHER_CA = (pki.new_authority(NOW - 200 * DAY, 900 * DAY) for _ in range(2))
@@ -30,6 +41,12 @@ def registration(trusted=(), namespace="own", policy="Fail"):
 def secret(age=0, name="compatgate-webhook.own.svc", key=None):
     pair = pki.issue(CA, [name], NOW - age * DAY, 90 * DAY)
     return {"data": {"tls.crt": encoded(pair), "tls.key": base64.b64encode(key or pair.key).decode()}}
+
+
+def report(namespace, node, name=None, **metadata):
+    obj = node_feature(node, features(), name, namespace)
+    obj["metadata"] |= metadata
+    return read_report(obj, NodeFeatures(), FeatureStore())
 
 
 def assert_finding(finding, level, words):
@@ -95,7 +112,58 @@ def test_a_leader_counts_only_while_it_renews(holder, age, level, words):
 )
 def test_only_node_features_that_the_controller_reads_cover_a_node(described, level, words):
     settings = NodeFeatures(allowedNamespaces=["vendor"])
-    assert_finding(check_coverage({"a", "b"}, described, settings), level, words)
+    reports = described and [report(*each) for each in described]
+    assert_finding(check_coverage({n: Node(n, {}) for n in "ab"}, reports, settings, False), level, words)
+
+
+def test_a_left_over_nodefeature_covers_no_node():
+    old = report("nfd", "a", ownerReferences=[{"kind": "Node", "uid": "old"}])
+    found = check_coverage({"a": Node("a", {}, "new")}, [old], NodeFeatures(), False)
+    assert_finding(found, "error", "an earlier Node of the same name")
+
+
+@pytest.mark.parametrize("reports", [None, []])
+def test_no_nfd_is_only_a_warning_where_platforms_are_checked(reports):
+    assert_finding(
+        check_coverage({"a": Node("a", {})}, reports, NodeFeatures(), True), "warning", "NodeFeature"
+    )
+
+
+def test_two_workers_on_one_node_are_reported_and_a_third_party_is_not():
+    reports = [report("nfd", "a"), report("gpu", "a"), report("nfd", "b"), report("gpu", "b", "gfd-for-b")]
+    (found,) = check_installs(reports, NodeFeatures(namespace="nfd"))
+    assert_finding(found, "warning", "describes a, from gpu, nfd; only one report counts, that in nfd")
+    assert not list(check_installs(reports, NodeFeatures(namespace="nfd", allowedNamespaces=["other"])))
+
+
+def test_karpenters_nodes_are_reported_unless_every_profile_in_use_has_pools():
+    managed = {"a": Node("a", {"karpenter.sh/nodepool": "p"})}
+    auto, pools = (
+        Profile(name="auto"),
+        Profile(name="p", placement="Pools", poolLabel="karpenter.sh/nodepool"),
+    )
+    assert_finding(*check_karpenter(managed, [auto, pools]), "warning", "the profile auto,")
+    assert [*check_karpenter(managed, [pools]), *check_karpenter({"a": Node("a", {})}, [auto])] == []
+
+
+def test_nfds_own_namespace_should_not_opt_in():
+    served = [{"metadata": {"name": name}} for name in ("nfd", "shop")]
+    assert_finding(*check_nfd_namespaces(served, {"nfd", "gpu"}), "warning", "nfd has opted in")
+
+
+@pytest.mark.parametrize("noted", ['{"nodes": "since noon"}', "nodes since noon", '["nodes since noon"]'])
+def test_stale_caches_are_an_error(noted):
+    lease = {"metadata": {"annotations": {STALE_ANNOTATION: noted}}}
+    assert_finding(*check_caches(lease), "error", "nodes since noon")
+    assert [*check_caches({"metadata": {}}), *check_caches(None)] == []
+
+
+def test_a_pod_is_stranded_only_if_the_controller_said_so_and_it_still_has_no_node():
+    pods = [{"metadata": {"namespace": "ns", "name": name, "uid": name}} for name in ("a", "full")]
+    said = {"a": "PlacementStranded", "bound": "PlacementStranded", "full": "FailedScheduling"}
+    (found,) = check_stranded(pods, [{"regarding": {"uid": uid}, "reason": why} for uid, why in said.items()])
+    assert found.message.startswith("1 stranded")
+    assert found.message.endswith(": ns/a")
 
 
 @pytest.mark.parametrize(

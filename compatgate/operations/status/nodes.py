@@ -1,0 +1,72 @@
+"""Checks on the nodes, and on what describes them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Final
+
+from compatgate.config.model import NodeFeatures, Profile
+from compatgate.fleet.node_features import FeatureReport
+from compatgate.operations.status.finding import Diagnosis, error, ok, some_of, warning
+from compatgate.placement.nodes import Node
+
+_KARPENTER_POOL: Final = "karpenter.sh/nodepool"
+
+
+def check_coverage(
+    nodes: Mapping[str, Node],
+    reports: Sequence[FeatureReport] | None,
+    settings: NodeFeatures,
+    by_platform: bool,
+) -> Diagnosis:
+    """`reports` are from every namespace. `by_platform`: Platform, which needs no NFD, is a source."""
+    grave = warning if by_platform else error
+    if reports is None:
+        return grave(
+            "the cluster has no NodeFeature API, so every pod with an artifact is held, "
+            "unless its rules read only Node labels",
+            "Install Node Feature Discovery.",
+        )
+    if not nodes:
+        return warning("the cluster has no nodes", "Add one.")
+    present = [report for report in reports if report.node in nodes]
+    counted = [report for report in present if settings.allows(report.namespace)]
+    covered = {report.node for report in counted if report.describes(nodes[report.node])}
+    if not (missing := sorted(nodes.keys() - covered)):
+        return ok(f"{len(nodes):,} of {len(nodes):,} nodes have a NodeFeature")
+    message = (
+        f"{len(covered):,} of {len(nodes):,} nodes have a NodeFeature; "
+        f"no pod with an artifact can go to {some_of(missing)}"
+    )
+    remedy = "Run nfd-worker there, with tolerations for their taints."
+    if left_over := sorted({report.node for report in counted} - covered):
+        remedy += f" What describes {some_of(left_over)} is about an earlier Node of the same name."
+    elif ignored := sorted({report.namespace for report in present if report.node not in covered}):
+        remedy = f"Add {some_of(ignored)} to the configuration's nodeFeatures.allowedNamespaces."
+    return (warning if covered else grave)(message, remedy)
+
+
+def check_installs(reports: Iterable[FeatureReport], settings: NodeFeatures) -> Iterator[Diagnosis]:
+    homes: defaultdict[str, set[str]] = defaultdict(set)
+    for report in reports:
+        if report.from_worker and settings.allows(report.namespace):
+            homes[report.node].add(report.namespace)
+    if twice := sorted(node for node, namespaces in homes.items() if len(namespaces) > 1):
+        namespaces = sorted(set[str]().union(*(homes[node] for node in twice)))
+        counts = f"that in {settings.namespace}" if settings.namespace in namespaces else "the newest"
+        yield warning(
+            f"more than one NFD install describes {some_of(twice)}, from {some_of(namespaces)}; "
+            f"only one report counts, {counts}",
+            "Keep one install (NVIDIA's GPU Operator brings its own unless nfd.enabled=false), "
+            "and name its namespace in nodeFeatures.namespace.",
+        )
+
+
+def check_karpenter(nodes: Mapping[str, Node], in_use: Iterable[Profile]) -> Iterator[Diagnosis]:
+    count = sum(_KARPENTER_POOL in node.labels for node in nodes.values())
+    blind = sorted({profile.name for profile in in_use if profile.placement != "Pools"})
+    if count and blind:
+        yield warning(
+            f"Karpenter manages {count:,} of the nodes, and will add none for a pod placed by the profile "
+            f"{some_of(blind)}, which does not use Pools",
+            f"Set placement: Pools and poolLabel: {_KARPENTER_POOL}.",
+        )
