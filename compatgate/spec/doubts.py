@@ -68,7 +68,8 @@ def _flag_doubt(name: str) -> str | None:
             f'"{each}"' + f" for {architecture}" * (len(names) > 1) for each, architecture in names.items()
         )
         return f"NFD does not spell it {quoted(name)}; write {', or '.join(fixes)}"
-    word = closest(name, sorted(ALL_FLAGS), 0.8)
+    # Short names lie close to others that mean something else, as smep does to SME.
+    word = closest(name, sorted(ALL_FLAGS), 0.8) if len(name) > 4 else None
     fix = f'did you mean "{word}"?' if word else "`compatgate features cpuid` lists those of your nodes"
     return f"NFD is not known to publish a CPU flag {quoted(name)}; {fix}"
 

@@ -44,7 +44,7 @@ VERSIONS = "{{{a}: {{op: {op}, value: ['5']}}, {b}: {{op: {op}, value: ['8']}}}}
         ),
         (with_expression("AVX2: {op: IsTrue}", "cpu.cpuid"), 8, "use Exists"),
         (with_expression("AVX521F: {op: Exists}", "cpu.cpuid"), 8, 'did you mean "AVX512F"?'),
-        (with_expression("constant_tsc: {op: Exists}", "cpu.cpuid"), 8, "not known to publish"),
+        (with_expression("smep: {op: Exists}", "cpu.cpuid"), 8, "`compatgate features cpuid` lists"),
         (with_expression("{AVX2: {op: Exists}, AES: {op: Exists}}", "cpu.cpuid"), 7, 'write "AESNI"'),
         (with_expression("{AVX2: {op: Exists}, SVE: {op: Exists}}", "cpu.cpuid"), 7, "matchAny item"),
         (with_expression("BPF: {op: IsTrue}", "kernel.config"), 8, '"y" or "m"'),
