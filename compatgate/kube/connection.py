@@ -8,6 +8,7 @@ from pathlib import Path
 from kubernetes import config
 from kubernetes.client import Configuration
 
+from compatgate.home import in_home
 from compatgate.kube.errors import BadKubeconfig
 from compatgate.kube.transport import Transport
 
@@ -23,7 +24,7 @@ class Connection:
         self._in_cluster = (
             self._kubeconfig is None
             and "KUBERNETES_SERVICE_HOST" in os.environ
-            and not Path("~/.kube/config").expanduser().exists()
+            and not in_home(".kube/config").exists()
         )
         self.reload()
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from compatgate.home import in_home
 from compatgate.image.reference import DOCKER_HUB
 from compatgate.registry.credentials.cluster import Skipped
 from compatgate.registry.credentials.keyring import (
@@ -24,7 +25,7 @@ from compatgate.text import plain
 
 def docker_credentials(name: str, deadline: Deadline) -> Iterator[Credential | Skipped]:
     """What the user's Docker config and its credential helpers hold for `REGISTRY/REPOSITORY`."""
-    path = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker") / "config.json"
+    path = Path(os.environ.get("DOCKER_CONFIG") or in_home(".docker")) / "config.json"
     source = plain(str(path))
     try:
         if (config := json_object(path.read_bytes())) is None:

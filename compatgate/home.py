@@ -1,0 +1,11 @@
+"""The user's home folder, which a container's user may not have."""
+
+from pathlib import Path
+
+
+def in_home(path: str) -> Path:
+    """With no HOME and no passwd entry, a path under Debian's home for such users, which never exists."""
+    try:
+        return Path.home() / path
+    except RuntimeError:
+        return Path("/nonexistent", path)
