@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install lint test test-fast sandbox demo bench
+.PHONY: install lint test test-fast test-node sandbox demo bench
 
 install: .venv/.installed
 
@@ -23,6 +23,9 @@ test: lint
 
 test-fast: install
 	$(BIN)/pytest -q -m "not binaries"
+
+test-node: install
+	@exec $(BIN)/python -m sandbox.node $(ARGS)
 
 sandbox: install
 	@exec $(BIN)/python -m sandbox $(if $(CONFIG),--config "$(CONFIG)")

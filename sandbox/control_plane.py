@@ -8,6 +8,7 @@ from typing import Any, Final
 
 import yaml
 
+from sandbox.binaries import version_of
 from sandbox.endpoint import Endpoint
 from sandbox.keys import write_key, write_loopback_certificate
 from sandbox.ports import LOOPBACK
@@ -16,7 +17,6 @@ from sandbox.waiting import wait_for
 
 NFD_NAMESPACE: Final = "node-feature-discovery"
 
-# Not node-lifecycle-controller: with no kubelet to report in, it would taint every node.
 _CONTROLLERS: Final = (
     "clusterrole-aggregation-controller",
     "cronjob-controller",
@@ -35,22 +35,35 @@ _CONTROLLERS: Final = (
     "taint-eviction-controller",
     "validatingadmissionpolicy-status-controller",
 )
+_FLAGS_FROM_1_34: Final = (
+    # It needs a newer etcd, and would say so in the log several times a second.
+    "--feature-gates=SizeBasedListCostEstimate=false",
+    "--feature-gates=MutatingAdmissionPolicy=true",
+    "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+)
 
 
 class ControlPlane:
     """Making one starts etcd and the API server; `wait_ready` waits for them. The rest is optional."""
 
-    def __init__(self, supervisor: Supervisor, binaries: Path, apiserver_flags: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        supervisor: Supervisor,
+        binaries: Path,
+        apiserver_flags: Sequence[str] = (),
+        address: str | None = None,
+    ) -> None:
         self.supervisor = supervisor
         self.bin = binaries
         self.folder = supervisor.folder
         self.ca = self.folder / "control-plane.crt"
         self.key = self.folder / "control-plane.key"
-        write_loopback_certificate(self.ca, self.key)
-        self.address = supervisor.ports.address()
+        self.address = address or supervisor.ports.address()
+        write_loopback_certificate(self.ca, self.key, self.address.rpartition(":")[0])
         self.url = f"https://{self.address}"
         self.token = secrets.token_urlsafe()
         self.kubeconfig = self.write_kubeconfig("admin", {"token": self.token})
+        self.version = version_of(binaries / "kube-apiserver", "--version")
         self.etcd = self._start_etcd().wait_ready()
         self.apiserver = self._start_apiserver(apiserver_flags)
 
@@ -73,12 +86,21 @@ class ControlPlane:
         }
         path = self.folder / "scheduler.yaml"
         path.write_text(yaml.safe_dump(document))
-        return self._start_component("scheduler", "/readyz", [f"--config={path}"])
+        ready_path = "/readyz" if self.version >= (1, 31) else "/healthz"
+        return self._start_component("scheduler", ready_path, [f"--config={path}"])
 
-    def start_controller_manager(self, qps: int = 100) -> Process:
+    def start_controller_manager(self, qps: int = 100, more_controllers: Sequence[str] = ()) -> Process:
+        controllers = [*_CONTROLLERS, *more_controllers]
+        if self.version < (1, 34):
+            # Taint eviction relies on an index that this one adds.
+            controllers.append("node-lifecycle-controller")
         flags = [
             f"--kubeconfig={self.kubeconfig}",
-            f"--controllers={','.join(_CONTROLLERS)}",
+            f"--controllers={','.join(controllers)}",
+            f"--root-ca-file={self.ca}",
+            # No kubelet reports in, which would get every node tainted.
+            "--node-monitor-grace-period=8760h",
+            "--node-startup-grace-period=8760h",
             f"--kube-api-qps={qps}",
             f"--kube-api-burst={2 * qps}",
             "--leader-elect=false",
@@ -162,8 +184,7 @@ class ControlPlane:
             f"--service-account-signing-key-file={signing_key}",
             "--disable-admission-plugins=TaintNodesByCondition",
             "--allow-privileged",
-            # It needs a newer etcd, and would say so in the log several times a second.
-            "--feature-gates=SizeBasedListCostEstimate=false",
+            *(_FLAGS_FROM_1_34 if self.version >= (1, 34) else ()),
             *flags,
         ]
         return self.supervisor.add("apiserver", command, Endpoint(self.address, ca=self.ca)).start()
@@ -179,9 +200,10 @@ class ControlPlane:
         return self.supervisor.add(name, command, Endpoint(address, ready_path, self.ca)).start()
 
     def _serving_flags(self, address: str) -> list[str]:
+        host, _, port = address.rpartition(":")
         return [
-            f"--bind-address={LOOPBACK}",
-            f"--secure-port={address.rpartition(':')[2]}",
+            f"--bind-address={host}",
+            f"--secure-port={port}",
             f"--tls-cert-file={self.ca}",
             f"--tls-private-key-file={self.key}",
         ]

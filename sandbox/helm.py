@@ -10,6 +10,7 @@ import yaml
 from compatgate.names import DEFAULT_NAMESPACE
 from compatgate.objects import Json
 from sandbox import post_renderer
+from sandbox.binaries import version_of
 from sandbox.control_plane import ControlPlane
 from sandbox.processes import run
 
@@ -19,9 +20,12 @@ RELEASE: Final = "compatgate"
 
 
 class Helm:
-    """Has a home of its own, so that it neither reads nor changes the user's."""
+    """Has a home of its own, so that it neither reads nor changes the user's.
 
-    def __init__(self, plane: ControlPlane, webhook_port: int) -> None:
+    With a `webhook_port`, the chart is adapted to programs that run as local processes.
+    """
+
+    def __init__(self, plane: ControlPlane, webhook_port: int | None = None) -> None:
         self._program = plane.bin / "helm"
         self._home = plane.folder / "helm"
         self._environment = {
@@ -30,24 +34,34 @@ class Helm:
             "HELM_NAMESPACE": DEFAULT_NAMESPACE,
             **{f"HELM_{kind}_HOME": str(self._home) for kind in ("CACHE", "CONFIG", "DATA")},
         }
-        command = {"command": sys.executable, "args": ["-I", post_renderer.__file__, str(webhook_port)]}
+        self._adapting = self._post_renderer(webhook_port) if webhook_port else []
+
+    def __call__(self, *arguments: str | Path, stdin: str = "") -> str:
+        """What helm prints, run against the sandbox and in the product's namespace."""
+        return run([self._program, *arguments], stdin=stdin, environment=self._environment)
+
+    def upgrade(self, values: Json, *flags: str, chart: Path = CHART) -> None:
+        """Install the release, or give it exactly these values."""
+        options = ["--install", "--create-namespace", "--reset-values", *self._adapting, *flags]
+        self("upgrade", RELEASE, chart, *options, "--values=-", stdin=json.dumps(values))
+
+    def _post_renderer(self, webhook_port: int) -> list[str]:
+        """The flags that name it. Helm 3 takes a command, and Helm 4 only a plugin."""
+        arguments = ["-I", post_renderer.__file__, str(webhook_port)]
+        if version_of(self._program, "version", "--short") < (4, 0):
+            return [
+                f"--post-renderer={sys.executable}",
+                *(f"--post-renderer-args={each}" for each in arguments),
+            ]
         plugin = {
             "apiVersion": "v1",
             "type": "postrenderer/v1",
             "name": "sandbox",
             "version": "0.1.0",
             "runtime": "subprocess",
-            "runtimeConfig": {"platformCommand": [command]},
+            "runtimeConfig": {"platformCommand": [{"command": sys.executable, "args": arguments}]},
         }
         folder = self._home / "plugins" / "sandbox"
         folder.mkdir(parents=True)
         (folder / "plugin.yaml").write_text(yaml.safe_dump(plugin))
-
-    def __call__(self, *arguments: str | Path, stdin: str = "") -> str:
-        """What helm prints, run against the sandbox and in the product's namespace."""
-        return run([self._program, *arguments], stdin=stdin, environment=self._environment)
-
-    def upgrade(self, values: Json) -> None:
-        """Install the release, or give it exactly these values."""
-        options = ["--install", "--create-namespace", "--reset-values", "--post-renderer=sandbox"]
-        self("upgrade", RELEASE, CHART, *options, "--values=-", stdin=json.dumps(values))
+        return ["--post-renderer=sandbox"]

@@ -21,8 +21,8 @@ SPEC_TYPE: Final = "application/vnd.nfd.image-compatibility.spec.v1alpha1+yaml"
 class Registry:
     """`crane registry serve`: in memory, plain HTTP, anonymous, and without the Referrers API."""
 
-    def __init__(self, supervisor: Supervisor, binaries: Path) -> None:
-        self.address = supervisor.ports.address()
+    def __init__(self, supervisor: Supervisor, binaries: Path, address: str | None = None) -> None:
+        self.address = address or supervisor.ports.address()
         self._bin = binaries
         self._folder = supervisor.folder
         command = [str(binaries / "crane"), "registry", "serve", f"--address={self.address}"]

@@ -23,11 +23,14 @@ def write_key(path: Path) -> ec.EllipticCurvePrivateKey:
     return key
 
 
-def write_loopback_certificate(certificate: Path, key_path: Path) -> None:
-    """A self-signed serving certificate for 127.0.0.1 and localhost, which is its own CA."""
+def write_loopback_certificate(certificate: Path, key_path: Path, also: str = LOOPBACK) -> None:
+    """A self-signed serving certificate for 127.0.0.1, localhost and `also`, which is its own CA."""
     key = write_key(key_path)
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "compatgate sandbox")])
-    hosts = [x509.IPAddress(ipaddress.ip_address(LOOPBACK)), x509.DNSName("localhost")]
+    hosts = [
+        *(x509.IPAddress(ipaddress.ip_address(each)) for each in {LOOPBACK, also}),
+        x509.DNSName("localhost"),
+    ]
     now = datetime.now(UTC)
     signed = (
         x509.CertificateBuilder()

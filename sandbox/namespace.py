@@ -91,6 +91,10 @@ class Namespace:
             self.wait_pod(name, lambda pod: pod["spec"].get("nodeName"), "be bound")["spec"]["nodeName"]
         )
 
+    def wait_running(self, name: str) -> Json:
+        """Only a real kubelet gets a pod this far."""
+        return self.wait_pod(name, lambda pod: pod["status"]["phase"] == "Running", "run")
+
     def wait_all_bound(self, count: int, labels: str = "") -> dict[str, str]:
         """`bindings`, once there are `count` or more."""
 

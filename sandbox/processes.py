@@ -196,13 +196,17 @@ def run(
     stdin: str = "",
     cwd: Path | None = None,
     environment: Mapping[str, str] | None = None,
+    online: bool = False,
 ) -> str:
-    """What a short-lived command prints. If it fails, the error holds what it complained of."""
+    """What a short-lived command prints. If it fails, the error holds what it complained of.
+
+    Only a command that is `online` keeps the user's proxy.
+    """
     done = subprocess.run(
         command,
         input=stdin,
         cwd=cwd,
-        env=local_environment() | dict(environment or {}),
+        env={**(os.environ if online else local_environment()), **(environment or {})},
         capture_output=True,
         text=True,
         check=False,

@@ -118,7 +118,8 @@ def test_thresholds_and_an_images_requirement_hold_together(sandbox, fleet, name
     assert namespace.wait_bound("app") == "right"
     pod = namespace.pod("app")
     assert sandbox.admitted(pod) == {"too-low", "right"}
-    assert pod["metadata"]["generation"] == 2, "one patch"
+    if sandbox.plane.version >= (1, 34):  # Before that, a pod has no generation.
+        assert pod["metadata"]["generation"] == 2, "one patch"
 
 
 def test_a_malformed_annotation_is_rejected_with_the_entry_and_the_fault(namespace, push):

@@ -1,0 +1,1 @@
+"""A cluster of one real node, in Linux namespaces of its own."""
