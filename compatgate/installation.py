@@ -5,6 +5,8 @@ from typing import Final
 from compatgate.kube.resources import Resource
 
 WEBHOOK_CONFIGURATION: Final = "compatgate"
+NODE_NAME_ENTRY: Final = "node-name.pods.compatgate.io"
+"""The registration has this second entry when the admission policy gates pods."""
 WEBHOOK: Final = "compatgate-webhook"
 CONTROLLER: Final = "compatgate-controller"
 CERTS: Final = "compatgate-certs"

@@ -782,9 +782,9 @@ metadata:
     admissions.enforcer/disabled: "true"
 webhooks:
   - name: pods.compatgate.io
+    failurePolicy: Fail
     admissionReviewVersions: [v1]
     sideEffects: None
-    failurePolicy: Fail
     reinvocationPolicy: IfNeeded
     timeoutSeconds: 10
     clientConfig:

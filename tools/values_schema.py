@@ -10,6 +10,7 @@ def values_schema() -> Json:
     text, flag, anything = {"type": "string"}, {"type": "boolean"}, {"type": "object"}
     count = {"type": "integer", "minimum": 0}
     port = {"type": "integer", "minimum": 1, "maximum": 65535, "not": {"const": 8080}}
+    unprivileged = {"type": "integer", "minimum": 1024, "maximum": 65535}
     hours = _matching("[1-9][0-9]{0,4}h")
     name = _matching("[a-z0-9]([-a-z0-9.]*[a-z0-9])?")
     texts = {"type": "object", "additionalProperties": text}
@@ -29,7 +30,16 @@ def values_schema() -> Json:
         logLevel={"enum": ["debug", "info", "warning", "error"]},
         listenHost=_matching(r"[0-9.]+|\[[0-9a-f:]+\]"),
         priorityClass=_section(create=flag, name=text, value={"type": "integer", "maximum": 10**9}),
-        webhook=_section(**program, port=port, drainSeconds=count),
+        webhook=_section(
+            **program,
+            port=port,
+            containerPort=unprivileged,
+            opsPort=unprivileged,
+            hostNetwork=flag,
+            failurePolicy={"enum": ["Fail", "Ignore"]},
+            drainSeconds=count,
+        ),
+        admissionPolicy=_section(enabled=flag),
         controller=_section(**program),
         extender=_section(enabled=flag, port=port, clusterIP=text),
         certs=_section(

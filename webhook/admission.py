@@ -1,13 +1,13 @@
 """Gathers what `admit` needs to know about a new pod."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from compatgate.cluster.platforms import NodePlatforms
 from compatgate.cluster.policies import Policies
 from compatgate.cluster.profiles import Profiles
 from compatgate.config.model import Webhook
-from compatgate.decision.admit import Admit, Reject, admit, is_exempt, needs_lookup
+from compatgate.decision.admit import Admit, Reject, admit, as_written, is_exempt, needs_lookup
 from compatgate.decision.needs import needs_of
 from compatgate.decision.sourcing import Sources, queries_for
 from compatgate.placement.view import view_of
@@ -29,7 +29,8 @@ class Admission:
     def __call__(self, review: Review) -> Admit | Reject:
         if review.pod is None or review.namespace in ("kube-system", self.namespace) or is_exempt(review.pod):
             return Admit("exempt")
-        pod, profile = view_of(review.pod), self.profiles.for_new_pod(review.namespace)
+        body, lifting = as_written(review.pod)
+        pod, profile = view_of(body), self.profiles.for_new_pod(review.namespace)
         sources = Sources(review.namespace, self.policies.current())
         patience = self.settings.node_name_deadline if pod.node else self.settings.lookup_deadline
         answered = self.lookups.wait(
@@ -39,4 +40,6 @@ class Admission:
         result = admit(pod, needs, profile, self.platforms.of)
         if isinstance(result, Reject):
             log.info("rejected a pod", extra={"namespace": review.namespace, "why": result.message})
+        elif lifting:
+            return replace(result, patch=(*lifting, *result.patch))
         return result

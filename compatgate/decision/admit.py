@@ -11,6 +11,7 @@ from compatgate.names import (
     DECISION_ANNOTATION,
     DRIFT_LABEL,
     GATE,
+    GATED_BY_ANNOTATION,
     PLATFORMS_ANNOTATION,
     SKIP_LABEL,
     STATE_LABEL,
@@ -18,7 +19,7 @@ from compatgate.names import (
     Source,
     State,
 )
-from compatgate.objects import Json, labels_of
+from compatgate.objects import Json, annotations_of, labels_of
 from compatgate.placement import pods
 from compatgate.placement.affinity import Narrowing, in_every_term, named
 from compatgate.placement.constraints import REQUIRED
@@ -47,6 +48,23 @@ class Reject:
 
 def is_exempt(pod: Json) -> bool:
     return pods.is_mirror(pod) or labels_of(pod).get(SKIP_LABEL) == "true"
+
+
+def as_written(pod: Json) -> tuple[Json, tuple[Json, ...]]:
+    """The pod without the gate that the chart's admission policy gave it, and the patch that makes it so.
+
+    The policy gates every pod, in case no webhook answers. It marks only a gate that it added itself.
+    """
+    annotations = dict(annotations_of(pod))
+    if annotations.pop(GATED_BY_ANNOTATION, None) is None:
+        return pod, ()
+    others = [gate for gate in pod["spec"].get("schedulingGates") or () if gate.get("name") != GATE]
+    patch = (
+        *set_entry(pod, "annotations", GATED_BY_ANNOTATION, None),
+        {"op": "add", "path": "/spec/schedulingGates", "value": others},
+    )
+    metadata, spec = pod["metadata"] | {"annotations": annotations}, pod["spec"] | {"schedulingGates": others}
+    return pod | {"metadata": metadata, "spec": spec}, patch
 
 
 def needs_lookup(pod: PodView) -> bool:

@@ -29,12 +29,24 @@ webhook:
   replicas: 2
   # The Service port that the API server calls.
   port: 443
+  # The pods' own ports: for admission, and for probes and metrics. A private GKE cluster admits 10250.
+  containerPort: 9443
+  opsPort: 8080
+  # For an API server that cannot reach the pods' network. Both ports above must be free on the nodes.
+  hostNetwork: false
+  # While no replica answers, Fail refuses new pods in opted-in namespaces, and Ignore lets them in unchecked.
+  failurePolicy: Fail
   # How long a terminating pod keeps answering, while it is taken out of the Service.
   drainSeconds: 5
   resources:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 512Mi}
   serviceAccountAnnotations: {}
+
+admissionPolicy:
+  # The API server itself gates new pods, so they are created and placed while no webhook replica answers.
+  # webhook.failurePolicy then governs only pods with nodeName. It needs MutatingAdmissionPolicy.
+  enabled: false
 
 controller:
   replicas: 2
@@ -82,9 +94,9 @@ nodeSelector:
   kubernetes.io/os: linux
 tolerations: []
 affinity: {}
-
-# For the webhook and the controller, which call registries: CA bundles, proxies, credential providers.
 extraEnv: []
+
+# For the webhook and the controller, which call registries: CA bundles and credential providers.
 extraVolumes: []
 extraVolumeMounts: []
 initContainers: []

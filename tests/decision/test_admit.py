@@ -3,10 +3,10 @@ import pytest
 
 from compatgate.config.model import Profile
 from compatgate.decision import admit as admission
-from compatgate.decision.admit import is_exempt
+from compatgate.decision.admit import as_written, is_exempt
 from compatgate.decision.needs import needs_of
 from compatgate.decision.sourcing import Sources
-from compatgate.names import GATE, STATE_LABEL, TOLERATIONS_ANNOTATION
+from compatgate.names import GATE, GATED_BY_ANNOTATION, STATE_LABEL, TOLERATIONS_ANNOTATION
 from compatgate.placement.view import view_of
 from sandbox.objects import gates, label_in, pod, required
 from tests.decision.cases import BROKEN, DOWN, FOUND, MISSING, PLAIN
@@ -40,6 +40,18 @@ def test_a_pod_with_no_labels_at_all_can_be_patched():
 def test_thresholds_gate_a_pod_with_plain_images():
     assert gates(admitted(pod("p", "app"), PLAIN)) == []
     assert gates(admitted(pod("p", "app", annotations=THRESHOLD), PLAIN)) == [GATE]
+
+
+@pytest.mark.parametrize(
+    ("marked", "before", "after"),
+    [(True, [GATE], []), (True, ["a", GATE, "b"], ["a", "b"]), (True, [], []), (False, [GATE], [GATE])],
+)
+def test_only_a_gate_that_the_admission_policy_marked_is_lifted(marked, before, after):
+    annotations = {"mine": "kept"} | ({GATED_BY_ANNOTATION: "admission-policy"} if marked else {})
+    body = pod("p", "app", annotations=annotations, schedulingGates=[{"name": name} for name in before])
+    written, patch = as_written(body)
+    assert jsonpatch.apply_patch(body, list(patch)) == written
+    assert (gates(written), written["metadata"]["annotations"]) == (after, {"mine": "kept"})
 
 
 def test_mirror_pods_are_exempt():

@@ -1,6 +1,7 @@
 """What the chart renders, with no cluster."""
 
 import json
+import re
 from importlib.metadata import version
 
 import pytest
@@ -9,7 +10,7 @@ import yaml
 from compatgate import names
 from compatgate.config.load import parse_config
 from compatgate.config.model import Configuration
-from compatgate.installation import CONTROLLER, WEBHOOK, service_name
+from compatgate.installation import CONTROLLER, NODE_NAME_ENTRY, WEBHOOK, service_name
 from sandbox.errors import SandboxError
 from tests.deploy.chart import EVERYTHING, container, render
 from tools.generate import CHART, generated
@@ -82,6 +83,10 @@ def test_a_change_of_configuration_rolls_the_servers_that_read_it(binaries, defa
         ({"webhok": {}}, "webhok"),
         ({"webhook": {"replicas": "two"}}, "replicas"),
         ({"webhook": {"port": 8080}}, "port"),
+        ({"webhook": {"containerPort": 443}}, "containerPort"),
+        ({"webhook": {"containerPort": 8080}}, "must differ"),
+        ({"webhook": {"failurePolicy": "ignore"}}, "failurePolicy"),
+        ({"admissionPolicy": {"enabled": True}}, "needs a cluster that serves MutatingAdmissionPolicy"),
         ({"image": {"repository": None}}, "repository"),
         ({"certs": {"lifetime": "90d"}}, "lifetime"),
         ({"config": {"profiles": [{"name": "a", "nodename": "Allow"}]}}, "nodename"),
@@ -96,8 +101,45 @@ def test_values_that_cannot_work_are_refused(binaries, values, complaint):
         render(binaries, values)
 
 
-def test_every_service_and_budget_finds_its_pods_and_ports(binaries):
-    objects = render(binaries, EVERYTHING | {"podLabels": {"app.kubernetes.io/component": "mine"}})
+@pytest.mark.parametrize(("version", "on_failure"), [("v1", "Fail"), ("v1beta1", "Ignore")])
+def test_the_admission_policy_covers_exactly_the_pods_for_which_the_webhook_fails_open(
+    binaries, version, on_failure
+):
+    api = f"admissionregistration.k8s.io/{version}"
+    values = {"admissionPolicy": {"enabled": True}, "webhook": {"failurePolicy": on_failure}}
+    objects = render(binaries, values, "own", f"--api-versions={api}/MutatingAdmissionPolicy")
+    policy = objects["MutatingAdmissionPolicy", "compatgate"]
+    every, pinned = objects["MutatingWebhookConfiguration", "compatgate"]["webhooks"]
+    assert policy["apiVersion"] == api
+    assert (every["failurePolicy"], pinned["failurePolicy"]) == ("Ignore", on_failure)
+    assert pinned["name"] == NODE_NAME_ENTRY
+    scope = policy["spec"]["matchConstraints"]
+    assert scope["resourceRules"] == every["rules"] == pinned["rules"]
+    for selector in ("namespaceSelector", "objectSelector"):
+        assert scope[selector] == every[selector] == pinned[selector]
+
+
+@pytest.mark.parametrize(("replicas", "surge"), [(2, 0), (1, 1)])
+def test_on_the_host_network_a_rollout_needs_a_spare_node_only_for_a_lone_replica(binaries, replicas, surge):
+    objects = render(binaries, {"webhook": {"hostNetwork": True, "replicas": replicas}})
+    spec = objects["Deployment", WEBHOOK]["spec"]
+    assert spec["strategy"]["rollingUpdate"] == {"maxSurge": surge, "maxUnavailable": 1 - surge}
+    assert spec["template"]["spec"]["dnsPolicy"] == "ClusterFirstWithHostNet"
+    assert "hostNetwork" not in objects["Deployment", CONTROLLER]["spec"]["template"]["spec"]
+
+
+def test_every_pod_has_the_extra_environment_and_leaves_its_user_to_the_cluster(binaries):
+    workloads = [
+        each for (kind, _), each in render(binaries, EVERYTHING).items() if kind in ("Deployment", "Job")
+    ]
+    assert [EVERYTHING["extraEnv"][0] in container(each)["env"] for each in workloads] == [True] * 5
+    assert not re.search("runAsUser|runAsGroup|fsGroup", json.dumps(workloads))
+
+
+@pytest.mark.parametrize("webhook", [{}, {"containerPort": 10250, "opsPort": 10251}])
+def test_every_service_and_budget_finds_its_pods_and_ports(binaries, webhook):
+    labelled = {"podLabels": {"app.kubernetes.io/component": "mine"}}
+    objects = render(binaries, EVERYTHING | labelled | {"webhook": webhook})
     for name in (WEBHOOK, CONTROLLER, "compatgate-certs"):
         deployment, service = objects["Deployment", name], objects["Service", name]["spec"]
         labels = deployment["spec"]["template"]["metadata"]["labels"]
@@ -181,6 +223,5 @@ def test_the_operators_additions_reach_both_servers(binaries):
         assert EVERYTHING["extraVolumes"][0] in pod["volumes"]
         assert EVERYTHING["initContainers"][0].items() <= pod["initContainers"][0].items()
         assert EVERYTHING["extraVolumeMounts"][0] in container(deployment)["volumeMounts"]
-        assert EVERYTHING["extraEnv"][0] in container(deployment)["env"]
         assert container(deployment)["image"] == f"registry.example/compatgate@sha256:{'a' * 64}"
         assert objects["ServiceAccount", name]["metadata"]["annotations"] == {"example.com/role": "reader"}

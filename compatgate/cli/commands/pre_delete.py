@@ -1,4 +1,5 @@
 import time
+from functools import partial
 
 import click
 
@@ -26,18 +27,22 @@ def _duration(text: str) -> float:
 def command(grace: float, dry_run: bool, cluster: Cluster) -> None:
     """Make compatgate safe to delete. `helm uninstall` runs this itself.
 
-    Removes the webhook, lets the controller place what it can, then releases whatever is still gated.
+    Stops the gating of new pods, lets the controller place what it can, then releases what is still gated.
     """
     from compatgate.cli.render.releasing import release_and_report
     from compatgate.installation import WEBHOOK_CONFIGURATION as NAME
     from compatgate.kube.resources import WEBHOOK_CONFIGURATIONS
     from compatgate.operations.removal.gates import gated_pods
+    from compatgate.operations.removal.gating import gating_resources
     from compatgate.operations.removal.retries import patiently
 
     client, options = cluster.client, {"dryRun": ["All"]} if dry_run else None
-    deleted = patiently(lambda: client.delete(WEBHOOK_CONFIGURATIONS, NAME, options=options))
-    outcome = f"deleted{' (dry run)' * dry_run}" if deleted else "is gone already"
-    say(f"mutatingwebhookconfiguration {NAME} {outcome}")
+    for resource in gating_resources(client):
+        name = f"{resource.plural.removesuffix('s')} {NAME}"
+        if patiently(partial(client.delete, resource, NAME, options=options)):
+            say(f"{name} deleted{' (dry run)' * dry_run}")
+        elif resource == WEBHOOK_CONFIGURATIONS:
+            say(f"{name} is gone already")
     if not dry_run:
         # Even if no pod is gated now: one that the webhook has gated may still be on its way to storage.
         with progress(f"Waiting {grace:g} s for the controller, and for pods that are being admitted"):

@@ -10,7 +10,7 @@ from compatgate.config.model import Configuration, NodeFeatures
 from compatgate.fleet.node_features import FeatureReport
 from compatgate.installation import CONFIG_MAP, DEPLOYMENTS, SERVING_SECRET, WEBHOOK, WEBHOOK_CONFIGURATION
 from compatgate.kube.client import Client
-from compatgate.kube.errors import ApiError, Refused
+from compatgate.kube.errors import ApiError
 from compatgate.kube.resources import (
     CONFIG_MAPS,
     EVENTS,
@@ -21,7 +21,7 @@ from compatgate.kube.resources import (
     SECRETS,
     WEBHOOK_CONFIGURATIONS,
 )
-from compatgate.names import DRIFT_LABEL, ENABLED_LABEL, LEASE_NAME, STATE_LABEL, State
+from compatgate.names import DRIFT_LABEL, ENABLED_LABEL, GATE, LEASE_NAME, STATE_LABEL, State
 from compatgate.objects import Json, Key, key_of
 from compatgate.placement.nodes import Node, read_node
 
@@ -82,14 +82,24 @@ class Installation:
         for namespace in sorted(namespaces):
             yield from self.client.items(EVENTS, namespace, fields="type=Warning,regarding.kind=Pod")
 
+    def fails_open(self) -> bool:
+        """Whether the API server passes over a webhook that does not answer."""
+        return any(each["failurePolicy"] != "Fail" for each in (self.registration or {}).get("webhooks", ()))
+
     def trial_admission(self, namespace: str) -> ApiError | None:
         """What went wrong as the API server called the webhooks for a pod, if anything did.
 
         The pod has no containers, so no image is looked up, and validation, which comes later, refuses it.
+        Where silence would pass for an answer, it is a pod that the webhook must refuse.
         """
-        pod = {"metadata": {"generateName": "compatgate-status-"}, "spec": {"containers": []}}
+        spec: Json = {"containers": []}
+        expected = "spec.containers"
+        if self.fails_open():
+            spec |= {"nodeName": "trial", "schedulingGates": [{"name": GATE}]}
+            expected = 'compatgate.io" denied the request'
+        pod = {"metadata": {"generateName": "compatgate-status-"}, "spec": spec}
         try:
             self.client.request("POST", f"{PODS.path(namespace)}?dryRun=All", pod, timeout=40)
         except ApiError as error:
-            return None if isinstance(error, Refused) and "spec.containers" in str(error) else error
+            return None if expected in str(error) else error
         return None

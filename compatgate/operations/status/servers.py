@@ -17,7 +17,7 @@ from compatgate.certificates import (
 )
 from compatgate.config.load import ConfigError
 from compatgate.config.model import Configuration
-from compatgate.installation import CERTS, CONFIG_MAP, CONTROLLER, WEBHOOK, service_name
+from compatgate.installation import CERTS, CONFIG_MAP, CONTROLLER, NODE_NAME_ENTRY, WEBHOOK, service_name
 from compatgate.kube.errors import ApiError
 from compatgate.names import ENABLED_LABEL, SKIP_LABEL, STALE_ANNOTATION
 from compatgate.objects import Json, annotations_of, parse_time
@@ -38,21 +38,36 @@ def check_registration(registration: Json | None, namespace: str) -> Iterator[Di
     home = webhook["clientConfig"].get("service", {}).get("namespace", namespace)
     if home != namespace:
         yield error(f"the webhook is in namespace {home}", f"Run this with --install-namespace {home}.")
-    if webhook["failurePolicy"] != "Fail":
-        yield warning("while the webhook is down, pods pass unchecked", "Set its failurePolicy back to Fail.")
+    if all(each["failurePolicy"] != "Fail" for each in registration["webhooks"]):
+        yield warning(
+            f"while the webhook is down, pods {'with nodeName ' * _has_policy(registration)}pass unchecked",
+            "Set webhook.failurePolicy to Fail. With admissionPolicy.enabled, most pods are still created.",
+        )
 
 
-def check_trial(tried_in: str | None, fault: ApiError | None, namespace: str) -> Diagnosis:
+def _has_policy(registration: Json) -> bool:
+    return any(each.get("name") == NODE_NAME_ENTRY for each in registration["webhooks"])
+
+
+def check_trial(
+    tried_in: str | None, fault: ApiError | None, namespace: str, registration: Json
+) -> Diagnosis:
     if tried_in is None:
         return ok("registered; not called, as no namespace has opted in")
     if fault is None:
         return ok(f"answers the API server, for a trial pod in {tried_in}")
+    remedy = (
+        f"See {_logs(namespace, WEBHOOK)}, and let the API server reach those pods on port 9443, "
+        "or on webhook.containerPort if that is set."
+    )
     if "compatgate" in str(fault) and "failed calling webhook" in str(fault):
         return error(
-            f"no pod can be created in {tried_in}: {fault}",
-            f"See {_logs(namespace, WEBHOOK)}, and let the API server reach those pods on port 9443. "
-            f"Meanwhile, a pod passes if it has {SKIP_LABEL}=true or its namespace lacks {ENABLED_LABEL}.",
+            f"no pod {'with nodeName ' * _has_policy(registration)}can be created in {tried_in}: {fault}",
+            f"{remedy} Meanwhile, a pod passes if it has {SKIP_LABEL}=true "
+            f"or its namespace lacks {ENABLED_LABEL}.",
         )
+    if "spec.containers" in str(fault):
+        return error(f"does not answer the API server, which passes it over for pods in {tried_in}", remedy)
     return Diagnosis(
         Level.WARNING,
         f"registered, but a trial pod in {tried_in} did not get as far as an answer: {fault}",

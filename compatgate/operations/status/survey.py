@@ -43,7 +43,8 @@ def _webhook(facts: Installation) -> Iterator[Diagnosis]:
         spaces = workloads.opted_in(facts.labelled_namespaces, facts.namespace)
         live = (each["metadata"]["name"] for each in spaces if "deletionTimestamp" not in each["metadata"])
         name = next(live, None)
-        yield servers.check_trial(name, facts.trial_admission(name) if name else None, facts.namespace)
+        fault = facts.trial_admission(name) if name else None
+        yield servers.check_trial(name, fault, facts.namespace, facts.registration)
     yield from servers.check_replicas(WEBHOOK, facts.deployment(WEBHOOK), facts.namespace)
 
 

@@ -7,16 +7,17 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: No compatgate webhook is up, so opted-in namespaces cannot create pods.
+          summary: No compatgate webhook is up, so new pods are refused, or pass it by where it fails open.
           description: Run `compatgate status`. Pods labelled compatgate.io/skip=true pass meanwhile.
       # A webhook that is unready, firewalled or distrusted is still scraped, and counts no error of its own.
       - alert: CompatGateWebhookUnreachable
         expr: >-
           sum(rate(apiserver_admission_webhook_rejection_count{name="pods.compatgate.io",error_type="calling_webhook_error"}[2m])) > 0
+          or sum(rate(apiserver_admission_webhook_fail_open_count{name="pods.compatgate.io"}[2m])) > 0
         for: 3m
         labels: {severity: critical}
         annotations:
-          summary: The API server cannot call the compatgate webhook, and refuses pods for that.
+          summary: The API server cannot call the compatgate webhook, and refuses pods or passes it by.
           description: "`compatgate status` tries the same call, and checks the certificate."
       - alert: CompatGateNoLeader
         expr: absent(compatgate_leader == 1)

@@ -34,6 +34,41 @@ egress:
   {{- toYaml ((first .).Values.networkPolicy.egress | default (list dict)) | nindent 2 }}
 {{- end }}
 
+{{/* Which pods are checked. The webhook's entries and the admission policy must agree on it. */}}
+{{- define "compatgate.scope" -}}
+namespaceSelector:
+  matchExpressions:
+    - key: compatgate.io/enabled
+      operator: In
+      values: ["true"]
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ list "kube-system" .Release.Namespace | uniq | toJson }}
+objectSelector:
+  matchExpressions:
+    - key: compatgate.io/skip
+      operator: NotIn
+      values: ["true"]
+{{- end }}
+
+{{- define "compatgate.newPods" -}}
+- apiGroups: [""]
+  apiVersions: [v1]
+  resources: [pods]
+  operations: [CREATE]
+  scope: Namespaced
+{{- end }}
+
+{{/* The ports that a component's pods listen on. Each takes (list $ COMPONENT). */}}
+
+{{- define "compatgate.tlsPort" -}}
+{{ (get (first .).Values (index . 1)).containerPort | default 9443 }}
+{{- end }}
+
+{{- define "compatgate.opsPort" -}}
+{{ (get (first .).Values (index . 1)).opsPort | default 8080 }}
+{{- end }}
+
 {{/* What the configuration asks for. Each of these gives "true" or nothing. */}}
 
 {{- define "compatgate.readsPodSecrets" -}}

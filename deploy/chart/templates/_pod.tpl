@@ -78,6 +78,7 @@ One program's ServiceAccount, Deployment and disruption budget. Takes a dict:
 {{- $name := printf "compatgate-%s" .component }}
 {{- $values := get $.Values .component }}
 {{- $selector := include "compatgate.selector" .component }}
+{{- $opsPort := include "compatgate.opsPort" (list $ .component) }}
 {{- $annotations := deepCopy $.Values.podAnnotations }}
 {{- if .looksUp }}
 {{- $_ := set $annotations "checksum/config" (include "compatgate.config" $ | sha256sum) }}
@@ -99,8 +100,14 @@ spec:
   replicas: {{ $values.replicas }}
   strategy:
     rollingUpdate:
+      {{- if and $values.hostNetwork (gt (int $values.replicas) 1) }}
+      {{- /* A node's ports take one replica, and there may be no spare node for a further one. */}}
+      maxSurge: 0
+      maxUnavailable: 1
+      {{- else }}
       maxSurge: 1
       maxUnavailable: 0
+      {{- end }}
   selector:
     matchLabels:
       {{- $selector | nindent 6 }}
@@ -116,6 +123,10 @@ spec:
       serviceAccountName: {{ $name }}
       {{- with $.Values.priorityClass.name }}
       priorityClassName: {{ quote . }}
+      {{- end }}
+      {{- if $values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
       {{- end }}
       terminationGracePeriodSeconds: {{ add 30 (.drain | default 0) }}
       {{- include "compatgate.podSpec" $ | nindent 6 }}
@@ -141,23 +152,23 @@ spec:
             {{- range .args }}
             - {{ . }}
             {{- end }}
-            - --ops-address={{ $.Values.listenHost }}:8080
+            - --ops-address={{ $.Values.listenHost }}:{{ $opsPort }}
             - --log-level={{ $.Values.logLevel }}
           env:
             - name: POD_NAMESPACE
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.namespace
-            {{- if and .looksUp $.Values.extraEnv }}
-            {{- toYaml $.Values.extraEnv | nindent 12 }}
+            {{- with $.Values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
             {{- end }}
           ports:
-            {{- with .tlsPort }}
-            - name: {{ . }}
-              containerPort: 9443
+            {{- if .tlsPort }}
+            - name: {{ .tlsPort }}
+              containerPort: {{ include "compatgate.tlsPort" (list $ .component) }}
             {{- end }}
             - name: ops
-              containerPort: 8080
+              containerPort: {{ $opsPort }}
           startupProbe:
             httpGet: {path: /healthz, port: ops}
             periodSeconds: 2

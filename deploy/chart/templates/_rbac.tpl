@@ -138,7 +138,7 @@ subjects:
 
 {{- define "compatgate.rules.pre-delete.ClusterRole" }}
 - apiGroups: [admissionregistration.k8s.io]
-  resources: [mutatingwebhookconfigurations]
+  resources: [mutatingwebhookconfigurations, mutatingadmissionpolicybindings]
   resourceNames: [compatgate]
   verbs: [delete]
 - apiGroups: [""]

@@ -66,6 +66,10 @@ spec:
           {{- include "compatgate.container" $ | nindent 10 }}
           command: [compatgate]
           args: {{ toJson $args }}
+          {{- with $.Values.extraEnv }}
+          env:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
           resources:
             {{- toYaml $.Values.uninstall.resources | nindent 12 }}
 {{- end }}

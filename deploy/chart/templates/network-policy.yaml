@@ -17,7 +17,7 @@ spec:
   ingress:
     {{- range $port, $peers := $sources }}
     - ports:
-        - {protocol: TCP, port: {{ ternary 8080 9443 (eq $port "ops") }}}
+        - {protocol: TCP, port: {{ include (ternary "compatgate.opsPort" "compatgate.tlsPort" (eq $port "ops")) (list $ $component) }}}
       {{- with $peers }}
       from:
         {{- toYaml . | nindent 8 }}

@@ -1,4 +1,8 @@
-{{- $args := list (printf "--address=%s:9443" .Values.listenHost) (printf "--drain-seconds=%d" (int .Values.webhook.drainSeconds)) }}
+{{- $port := include "compatgate.tlsPort" (list . "webhook") }}
+{{- if eq $port (include "compatgate.opsPort" (list . "webhook")) }}
+{{- fail "webhook.containerPort and webhook.opsPort must differ" }}
+{{- end }}
+{{- $args := list (printf "--address=%s:%s" .Values.listenHost $port) (printf "--drain-seconds=%d" (int .Values.webhook.drainSeconds)) }}
 {{- include "compatgate.program" (dict "root" . "component" "webhook" "args" $args "tlsPort" "https" "looksUp" true "drain" .Values.webhook.drainSeconds) }}
 ---
 apiVersion: v1
@@ -23,34 +27,35 @@ metadata:
     cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/compatgate
   {{- end }}
 webhooks:
+  {{- $policy := .Values.admissionPolicy.enabled }}
   - name: pods.compatgate.io
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    failurePolicy: Fail
-    reinvocationPolicy: IfNeeded
-    timeoutSeconds: 10
-    clientConfig:
-      service:
-        namespace: {{ quote .Release.Namespace }}
-        name: compatgate-webhook
-        port: {{ .Values.webhook.port }}
-        path: /mutate
-    rules:
-      - apiGroups: [""]
-        apiVersions: [v1]
-        resources: [pods]
-        operations: [CREATE]
-        scope: Namespaced
-    namespaceSelector:
-      matchExpressions:
-        - key: compatgate.io/enabled
-          operator: In
-          values: ["true"]
-        - key: kubernetes.io/metadata.name
-          operator: NotIn
-          values: {{ list "kube-system" .Release.Namespace | uniq | toJson }}
-    objectSelector:
-      matchExpressions:
-        - key: compatgate.io/skip
-          operator: NotIn
-          values: ["true"]
+    failurePolicy: {{ ternary "Ignore" .Values.webhook.failurePolicy $policy }}
+    {{- include "compatgate.webhookEntry" . | nindent 4 }}
+  {{- if $policy }}
+  {{- /*
+  The policy cannot gate a pod that has nodeName. The first entry sees those too: if a later webhook sets
+  nodeName, only an entry that was called before is called again.
+  */}}
+  - name: node-name.pods.compatgate.io
+    failurePolicy: {{ .Values.webhook.failurePolicy }}
+    matchConditions:
+      - name: has-node-name
+        expression: object.spec.?nodeName.orValue("") != ""
+    {{- include "compatgate.webhookEntry" . | nindent 4 }}
+  {{- end }}
+
+{{- define "compatgate.webhookEntry" -}}
+admissionReviewVersions: [v1]
+sideEffects: None
+reinvocationPolicy: IfNeeded
+timeoutSeconds: 10
+clientConfig:
+  service:
+    namespace: {{ quote .Release.Namespace }}
+    name: compatgate-webhook
+    port: {{ .Values.webhook.port }}
+    path: /mutate
+rules:
+  {{- include "compatgate.newPods" . | nindent 2 }}
+{{ include "compatgate.scope" . }}
+{{- end }}
