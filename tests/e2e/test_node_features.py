@@ -1,6 +1,7 @@
 """What the controller makes of the NodeFeatures in a cluster."""
 
 import json
+import re
 import time
 
 import pytest
@@ -156,6 +157,7 @@ def test_cuda_is_seen_in_every_mode_and_only_a_known_loss_is_drift(sandbox, flee
     assert not namespace.events("file", "NodeCompatibilityDrift")
 
 
+@pytest.mark.profile(sources=["Artifact", "Platform"])
 def test_labels_need_no_nfd_and_openshifts_nodefeatures_are_used(sandbox, fleet, namespace, push, cli):
     crd = sandbox.client.get(CRDS, "nodefeatures.nfd.k8s-sigs.io")["spec"] | {"group": "nfd.openshift.io"}
     sandbox.kubectl("delete", "crd", "nodefeatures.nfd.k8s-sigs.io", "nodefeaturegroups.nfd.k8s-sigs.io")
@@ -163,6 +165,7 @@ def test_labels_need_no_nfd_and_openshifts_nodefeatures_are_used(sandbox, fleet,
     fleet.add("fast", None)
     namespace.run("by-flag", push(needs("AVX2")))
     namespace.wait_event("by-flag", "NoCompatibleNodes", "not installed")
+    assert re.search("warning +nodes +the cluster has no NodeFeature API", cli("status"))
     namespace.run("by-label", push(spec({"rules": [rule(term("node.label", "disk"))]})))
     assert sandbox.admitted(namespace.wait_released("by-label")) == {"ssd"}
 
@@ -172,6 +175,7 @@ def test_labels_need_no_nfd_and_openshifts_nodefeatures_are_used(sandbox, fleet,
         report = node_feature("fast", features("AVX2")) | {"apiVersion": OPENSHIFT_NODE_FEATURES.api_version}
         sandbox.client.create(OPENSHIFT_NODE_FEATURES, report)
         assert namespace.wait_bound("by-flag") == "fast"
+        assert "1 of 2 nodes have a NodeFeature" in cli("status")
         assert "which is compatible" in cli("explain", "-n", namespace.name, "by-flag")
     finally:
         sandbox.kubectl("delete", "crd", "nodefeatures.nfd.openshift.io")
