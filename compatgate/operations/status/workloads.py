@@ -15,7 +15,8 @@ _UNEXPLAINED = "no event"
 _REMEDIES = {
     EventReason.NO_COMPATIBLE_NODES: "Add a node that fits, or loosen the pod's own selector.",
     EventReason.LOOKUP_FAILED: "Mend the image's name, its pull secret or the way to its registry.",
-    EventReason.INVALID_SPEC: "Attach a spec that passes `compatgate lint`.",
+    EventReason.INVALID_SPEC: "Attach a spec, or apply a policy, that passes `compatgate lint`.",
+    EventReason.ARTIFACT_REQUIRED: "A policy requires the image's artifact: attach it again, or copy it too.",
     EventReason.CHECK_PENDING: "The event says what is being waited for.",
     EventReason.UNKNOWN_PROFILE: "Correct the namespace's profile label.",
     EventReason.PLACEMENT_REFUSED: "Let the controller patch the pod.",

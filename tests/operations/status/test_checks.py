@@ -193,10 +193,12 @@ def test_held_pods_are_counted_by_what_was_said_of_them_last():
         event("a", "NoCompatibleNodes", 90, series={"lastObservedTime": format_time(NOW)}),
         event("a", "CompatibilityLookupFailed", 50),
         event("b", "NoCompatibleNodes", 1),
+        event("bare", "CompatibilityArtifactRequired", 1),
         event("silent", "FailedScheduling", 1),
     ]
-    pods = [pod("silent", 99), pod("a", 99), pod("b", 2), pod("new", 1)]
+    pods = [pod("silent", 99), pod("a", 99), pod("b", 2), pod("new", 1), pod("bare", 2)]
     assert [each.message for each in check_held(pods, events, NOW)] == [
         "2 held with NoCompatibleNodes: ns/a, ns/b",
         "1 held with no event: ns/silent",
+        "1 held with CompatibilityArtifactRequired: ns/bare",
     ]
