@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install lint test test-fast test-node sandbox demo bench
+.PHONY: install lint test test-fast test-node sandbox demo bench soak
 
 install: .venv/.installed
 
@@ -35,3 +35,6 @@ demo: install
 
 bench: install
 	@exec $(BIN)/python -m bench
+
+soak: install
+	@exec $(BIN)/python -m soak $(if $(PODS),--pods $(PODS)) $(if $(SEED),--seed $(SEED))

@@ -67,14 +67,21 @@ def report(history: History, done: Counter[str]) -> bool:
         click.echo(f"{kind:<44}{len(found[kind]):>7,}")
         for example in found[kind][:_EXAMPLES]:
             click.echo(f"    {example}")
+    if any(found[kind] for kind in BROKEN_PROMISES):
+        click.echo(
+            f"\nOutages: {', '.join(f'{_clock(down)} to {_clock(up)}' for down, up in history.outages)}"
+        )
     return not any(found[kind] for kind in BROKEN_PROMISES)
 
 
 def _times(pod: PodStory) -> str:
-    """In UTC, as the logs have them."""
     steps = {"created": pod.created, "released": pod.released, "bound": pod.bound}
-    times = {step: datetime.fromtimestamp(span.earliest, UTC) for step, span in steps.items() if span}
-    return ", ".join(f"{step} {at:%H:%M:%S}.{at.microsecond // 100_000}" for step, at in times.items())
+    return ", ".join(f"{step} {_clock(span.earliest)}" for step, span in steps.items() if span)
+
+
+def _clock(moment: float) -> str:
+    """In UTC, as the logs have it."""
+    return f"{datetime.fromtimestamp(moment, UTC):%H:%M:%S.%f}"[:10]
 
 
 if __name__ == "__main__":

@@ -14,16 +14,20 @@ from sandbox.registry_front import Front, error
 from sandbox.stack import Sandbox
 from sandbox.waiting import wait_for
 
-_CALM_SECONDS = 2.0
+_CALM_SECONDS = 3.0
 
 
 class Faults:
-    def __init__(self, sandbox: Sandbox, front: Front, seed: int, done: Counter[str]) -> None:
+    def __init__(
+        self, sandbox: Sandbox, front: Front, seed: int, done: Counter[str], unseen: Callable[[], None]
+    ) -> None:
+        """`unseen` changes the cluster, and is called when the leader is least likely to notice."""
         self.outages: list[tuple[float, float]] = []
         self.each_kind_done = threading.Event()
         self._sandbox = sandbox
         self._front = front
         self._done = done
+        self._unseen = unseen
         self._random = random.Random(f"{seed}/faults")
 
     def inflict(self, stop: threading.Event) -> None:
@@ -57,6 +61,7 @@ class Faults:
     def _restart_apiserver(self) -> None:
         with self._outage():
             self._sandbox.plane.restart_apiserver()
+            self._unseen()
 
     def _freeze_briefly(self) -> None:
         with self._frozen(self._leader()):
@@ -89,6 +94,7 @@ class Faults:
     def _frozen(self, process: Process) -> Iterator[None]:
         with self._outage():
             process.signal(signal.SIGSTOP)
+            self._unseen()
             yield
             process.signal(signal.SIGCONT)
 

@@ -40,8 +40,11 @@ class Machines:
         self.hardware: dict[str, Timeline[Flags | None]] = {}
         self._client = client
         self._done = done
-        self._numbers = itertools.count()
-        self._flips, self._swaps = random.Random(f"{seed}/flags"), random.Random(f"{seed}/machines")
+        self._numbers, self._serials = itertools.count(), itertools.count()
+        # One for each thread, so that the choices of none depend on how they interleave.
+        self._flips, self._losses, self._drains, self._swaps = (
+            random.Random(f"{seed}/{n}") for n in range(4)
+        )
         self._slots = [_Slot(ZONES[0], frozenset((*COMMON_FLAGS, RARE_FLAG)))]
         for number in range(1, _NODES):
             flags = frozenset(flag for flag in COMMON_FLAGS if self._swaps.random() < 0.6)
@@ -50,15 +53,25 @@ class Machines:
             self._join(slot, f"node-{next(self._numbers)}", slot.usual, described_after=0)
 
     def flip_flag(self) -> None:
+        """A node loses a flag, or else gets back all that it has lost."""
         slot, pick = self._flips.choice(self._slots), self._flips.randrange(12)
         if slot.usual and slot.busy.acquire(blocking=False):
-            self._set_flags(slot, slot.flags ^ {sorted(slot.usual)[pick % len(slot.usual)]})
+            fewer = slot.usual - {sorted(slot.usual)[pick % len(slot.usual)]}
+            self._set_flags(slot, fewer if slot.flags == slot.usual else slot.usual)
             slot.busy.release()
             self._done["flag changes"] += 1
 
+    def lose_flags(self) -> None:
+        """For the worst moments, when the controller cannot be watching."""
+        for slot in self._losses.sample(self._slots[1:], 3):
+            if slot.busy.acquire(blocking=False):
+                self._set_flags(slot, frozenset())
+                slot.busy.release()
+                self._done["flag changes"] += 1
+
     def drain(self, evict: Callable[[str], None]) -> None:
         """The replacements are made before the fresh node joins, and so cannot be given its name."""
-        slot = self._swaps.choice(self._slots) if self._done["drains"] % 2 else self._slots[0]
+        slot = self._drains.choice(self._slots) if self._done["drains"] % 2 else self._slots[0]
         with slot.busy:
             old = slot.name
             persist(lambda: self._client.patch(NODES, old, {"spec": {"unschedulable": True}}))
@@ -98,7 +111,7 @@ class Machines:
     def _publish(self, slot: _Slot) -> None:
         features = objects.features(*sorted(slot.flags))
         # As on a real node, no two machines' reports are quite the same.
-        features["attributes"]["system.dmiid"] = {"elements": {"product_uuid": str(next(self._numbers))}}
+        features["attributes"]["system.dmiid"] = {"elements": {"product_uuid": str(next(self._serials))}}
         body = objects.node_feature(slot.name, features)
         if self._client.find(NODE_FEATURES, slot.name, NFD_NAMESPACE):
             change = {"op": "replace", "path": "/spec", "value": body["spec"]}

@@ -38,6 +38,13 @@ class Clock:
             written = self._client.patch(CONFIG_MAPS, "soak-clock", {"data": {"at": str(sent)}}, "default")
             self._ticks.append((_version(written), Span(sent, time.time())))
 
+    def sent(self, versions: Versions) -> Span:
+        """When a write was sent, which is earlier by as long as the API server was taking just then."""
+        span = self.span(versions)
+        after = bisect.bisect_left(self._ticks, versions[0], key=lambda tick: tick[0])
+        delay = max(tick.latest - tick.earliest for _, tick in self._ticks[max(0, after - 10) : after + 1])
+        return Span(span.earliest - delay, span.latest)
+
     def span(self, versions: Versions) -> Span:
         before, after = (bisect.bisect_left(self._ticks, v, key=lambda tick: tick[0]) for v in versions)
         latest = self._ticks[after][1].latest if after < len(self._ticks) else math.inf

@@ -31,7 +31,7 @@ VALUES: Final[Json] = {
     }
 }
 _CREATORS = 8
-_SETTLE_SECONDS = 90.0
+_SETTLE_SECONDS = 60.0
 
 
 class Soak:
@@ -44,7 +44,7 @@ class Soak:
         self._observer = Observer(sandbox.client, self._watchers)
         self._machines = Machines(sandbox.client, seed, self.done)
         self._images = Images(sandbox, front, seed, self.done)
-        self._faults = Faults(sandbox, front, seed, self.done)
+        self._faults = Faults(sandbox, front, seed, self.done, self._machines.lose_flags)
         standby.wait_ready()
         sandbox.settle()
         chooser = random.Random(f"{seed}/pods")
@@ -69,18 +69,15 @@ class Soak:
             crew.start(workload.create_pods)
         crew.start(lambda: self._faults.inflict(crew.stop))
         crew.repeat(lambda: workload.retire(self._faults.outages), 1)
-        crew.repeat(self._machines.flip_flag, 0.7)
+        crew.repeat(self._machines.flip_flag, 0.5)
         crew.repeat(self._images.move_tag, 11)
-        crew.repeat(self._replace_machines, 5)
+        crew.repeat(lambda: self._machines.drain(workload.evict), 7)
+        crew.repeat(self._machines.recreate, 2)
         while workload.remaining() or not self._faults.each_kind_done.is_set():
             crew.check()
             self._watchers.check()
             time.sleep(0.2)
         crew.finish()
-
-    def _replace_machines(self) -> None:
-        self._machines.drain(self._workload.evict)
-        self._machines.recreate()
 
     def _settled(self) -> bool:
         """Whether nothing is left that more time could mend."""
@@ -100,7 +97,7 @@ class Soak:
                 asked=self._workload.sent[name].spec,
                 created=span(seen.created),
                 gated=seen.gated,
-                released=span(seen.released) if seen.released else None,
+                released=self._observer.clock.sent(seen.released) if seen.released else None,
                 given=seen.given,
                 bound=span(seen.bound) if seen.bound else None,
                 node=seen.node,

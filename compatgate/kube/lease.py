@@ -93,6 +93,9 @@ class Election:
             self._resigning.wait(max(asked, _RENEW_EVERY if self.leading() else _TRY_EVERY))
 
     def _hold(self, lease: Json | None, began: float) -> None:
+        if time.monotonic() >= began + _RENEW_DEADLINE:
+            # The process was frozen in mid-claim.
+            lease = None
         elected = lease is not None and not self.leading()
         if lease and elected:
             self.inherited, self.term = annotations_of(lease), self.term + 1

@@ -90,10 +90,10 @@ class Loop(Generic[K]):
                 if not active():
                     self._settle(key, Done())
                 elif not self.ready():
-                    self.queue.add(key)
+                    self.queue.add(key, lane=self.queue.lane_of(key))
                     time.sleep(_PAUSE_SECONDS)
                 elif (early := self._not_before.get(key, 0.0) - time.monotonic()) > 0:
-                    self.queue.add(key, early)
+                    self.queue.add(key, early, lane=self.queue.lane_of(key))
                 else:
                     self._settle(key, self._attempt(key))
                     if not self.ready():
@@ -105,7 +105,8 @@ class Loop(Generic[K]):
         try:
             return self._reconcile(key)
         except Fenced:
-            return Again(_PAUSE_SECONDS)
+            self.queue.add(key, _PAUSE_SECONDS, lane=self.queue.lane_of(key))
+            return Done()
         except ApiError as error:
             return BackOff(str(error), error.retry_after)
         except Exception as error:
@@ -113,7 +114,7 @@ class Loop(Generic[K]):
             return BackOff(type(error).__name__)
 
     def _settle(self, key: K, outcome: Outcome) -> None:
-        failures = self._failures.pop(key, 0)
+        failures, lane = self._failures.pop(key, 0), self.queue.lane_of(key)
         self._not_before.pop(key, None)
         match outcome:
             case Again(after):
@@ -124,7 +125,7 @@ class Loop(Generic[K]):
                 if at_least:
                     self._not_before[key] = time.monotonic() + at_least
                 delay = max(at_least, backoff(failures + 1, first=0.1, most=15))
-                self.queue.add(key, delay, lane=Lane.BACKLOG)
+                self.queue.add(key, delay, lane=lane)
                 log.warning("will try again", extra={"loop": self.name, "key": str(key), "error": why})
             case GiveUp(why):
                 self.errors += 1

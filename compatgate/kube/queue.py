@@ -66,7 +66,7 @@ class WorkQueue(Generic[K]):
         self._idle = threading.Condition(self._lock)
         self._ready = _Ready(tenant)
         self._wanted: dict[K, Lane] = {}
-        self._active: dict[K, float] = {}
+        self._active: dict[K, tuple[float, Lane]] = {}
         self._due: dict[K, tuple[float, Lane]] = {}
         self._timers: list[tuple[float, int, K]] = []
         self._order = itertools.count()
@@ -95,8 +95,7 @@ class WorkQueue(Generic[K]):
                 self._fire_timers(now)
                 if self._ready.size:
                     key = self._ready.pop()
-                    del self._wanted[key]
-                    self._active[key] = now
+                    self._active[key] = now, self._wanted.pop(key)
                     if self._due:
                         # This thread may have been the only one that was watching the clock.
                         self._work.notify()
@@ -120,10 +119,14 @@ class WorkQueue(Generic[K]):
     def is_active(self, key: K) -> bool:
         return key in self._active
 
+    def lane_of(self, key: K) -> Lane:
+        """The lane that a key being worked on came from."""
+        return self._active[key][1]
+
     def longest_running(self) -> float:
         with self._lock:
             now = time.monotonic()
-            return now - min(self._active.values(), default=now)
+            return now - min((since for since, _ in self._active.values()), default=now)
 
     def drain(self, timeout: float) -> bool:
         """Cut every present delay short, and wait until nothing is ready or being worked on."""

@@ -32,6 +32,9 @@ class Timeline(Generic[T]):
         self._earliest.append(max(when.earliest, self._earliest[-1]))
         self._latest.append(max(when.latest, self._latest[-1]))
 
+    def changed_before(self, moment: float) -> float:
+        return self._latest[bisect.bisect_left(self._latest, moment) - 1]
+
     def between(self, start: float, end: float) -> list[T]:
         """Every value that it may have had at some moment between the two."""
         first = max(0, bisect.bisect_left(self._latest, start) - 1)

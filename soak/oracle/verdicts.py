@@ -74,7 +74,8 @@ def _placement(history: History, pod: PodStory, released: Span) -> Iterator[tupl
 
 def _misplacement(history: History, pod: PodStory, released: Span, needs: Needs) -> str | None:
     if node := _unfit_admitted(history, pod, released, RACE_SECONDS, needs):
-        return f"released toward {node}"
+        age = released.earliest - history.hardware[node].changed_before(released.earliest)
+        return f"released toward {node}, {age:.1f} s or more after that last changed"
     if pod.bound and not _ever_met(
         history, pod.node, released.earliest - RACE_SECONDS, pod.bound.latest, needs
     ):
