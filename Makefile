@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install lint test test-fast test-node sandbox demo bench soak
+.PHONY: install lint test test-fast test-node sandbox demo bench corpus soak
 
 install: .venv/.installed
 
@@ -38,3 +38,6 @@ bench: install
 
 soak: install
 	@exec $(BIN)/python -m soak $(if $(PODS),--pods $(PODS)) $(if $(SEED),--seed $(SEED))
+
+corpus: install
+	@exec $(BIN)/python -m bench.corpus

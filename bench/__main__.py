@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from bench import labels, matching, memory, pods, registry
+from bench import binaries, labels, matching, memory, pods, registry
 from bench.plot import plot
 from bench.report import Progress, Report
 
@@ -18,6 +18,7 @@ BENCHMARKS: dict[str, Callable[[], Report]] = {
     "burst": pods.burst,
     "scale": pods.scale,
     "memory": memory.live,
+    "binaries": binaries.report,
 }
 
 

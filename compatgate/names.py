@@ -72,6 +72,7 @@ class EventReason(StrEnum):
     UNKNOWN_PROFILE = "UnknownProfile"
     PLACEMENT_REFUSED = "PlacementRefused"
     RELEASED_UNVERIFIED = "ReleasedUnverified"
+    BINARIES_NOT_READ = "BinariesNotRead"
     DRIFT = "NodeCompatibilityDrift"
     STRANDED = "PlacementStranded"
     INVALID_TOLERATION = "InvalidToleration"

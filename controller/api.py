@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from compatgate.cluster.policies import resource_of
-from compatgate.cluster.references import labels_in_use
+from compatgate.cluster.references import images_in_use, labels_in_use
 from compatgate.kube.client import JSON_PATCH, Client
 from compatgate.kube.errors import Conflict, NotFound
 from compatgate.kube.resources import CONFIG_MAPS, NODES, PODS, SERVICE_ACCOUNTS
@@ -52,6 +52,9 @@ class Api:
 
     def labels_in_use(self) -> set[str]:
         return labels_in_use(self._client)
+
+    def images_in_use(self) -> set[str]:
+        return images_in_use(self._client)
 
     def find_record(self, name: str) -> Json | None:
         return self._client.find(CONFIG_MAPS, name, self._namespace)

@@ -9,6 +9,7 @@ from compatgate.cluster.platforms import NodePlatforms, kind_of
 from compatgate.cluster.policies import Policies
 from compatgate.cluster.pool_records import POOL_RECORDS, read_pool_record
 from compatgate.cluster.profiles import Profiles
+from compatgate.cluster.readings import RecordedReadings
 from compatgate.cluster.records import REQUIREMENT_RECORDS, read_requirement_record
 from compatgate.config.model import Configuration
 from compatgate.decision.cluster import ClusterView
@@ -78,6 +79,7 @@ class Caches:
             Selection(CONFIG_MAPS, namespace, POOL_RECORDS, page_size=50, name="pool-records"),
             partial(read_pool_record, store=store),
         )
+        self.readings = RecordedReadings(client, namespace)
         self.platforms = NodePlatforms(self.nodes, kind_of, config)
         self.nodes.on_change(self.fleet.set_node)
         self.features.on_change(self.fleet.set_report)
@@ -94,7 +96,7 @@ class Caches:
         if config.pool_labels:
             self.about_nodes.append(self.pools)
         self.all: list[Informer[Any]] = [self.profiles.informer, self.gated, self.placed, *self.about_nodes]
-        self.all += self.policies.informers
+        self.all += [*self.policies.informers, self.readings.informer]
         if config.label_capacity:
             self.all.append(self.daemon_sets)
 

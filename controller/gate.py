@@ -44,6 +44,7 @@ class _Progress:
     uid: str
     since: float
     failing_since: float | None = None
+    reading_since: float | None = None
     held_for: EventReason | None = None
     pending_since: float | None = None
     """Since when it has waited for compatgate itself."""
@@ -115,8 +116,10 @@ class GateReconciler(Reconciler[Key]):
         needs, now = self.needs.read(key, pod, profile, self._by_query), time.time()
         failing = any(image.failure for image in needs.images)
         progress.failing_since = (progress.failing_since or now) if failing else None
+        progress.reading_since = progress.reading_since or (now if needs.unread else None)
+        needs = replace(needs, failing_since=progress.failing_since, reading_since=progress.reading_since)
         with self.caches.view() as cluster:
-            decided = decide(pod, replace(needs, failing_since=progress.failing_since), profile, cluster, now)
+            decided = decide(pod, needs, profile, cluster, now)
             progress.decided = time.monotonic()
             # The caches may have fallen behind while this waited for the fleet, or kept it.
             if isinstance(decided, Release) and (awaited := self.caches.view().awaited(needs)):

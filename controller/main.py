@@ -23,6 +23,8 @@ from compatgate.runtime.ops import new_registry, none_stuck, serve_ops
 from compatgate.runtime.process import collect_less_often, stop_on_signal
 from compatgate.runtime.tls import ServingCertificate
 from controller.api import Api
+from controller.binaries.collector import ReadingsCollector
+from controller.binaries.reader import BinariesReader, read_for_pod
 from controller.caches import Caches
 from controller.collector import Sweeper
 from controller.daemonsets import DaemonSetReconciler
@@ -95,7 +97,9 @@ def main(
     records = Records(api, caches)
     context = Context(api, caches, records, recorder, settings)
     labeller, evictor = NodeLabeller(context), Evictor(context, tallies.evictions.inc)
-    needs: NeedsReader = NeedsReader(caches, lookups.get)
+    read = partial(read_for_pod, lookups, config)
+    binaries = BinariesReader(context, read, tallies.read, lambda query: needs.answer_changed(query))
+    needs: NeedsReader = NeedsReader(caches, lookups.get, binaries)
     gate = GateReconciler(context, labeller, needs, tallies.released)
     drift, stranded = DriftReconciler(context, evictor), StrandedReconciler(context, evictor, labeller)
     missing = MissingEvents(context, election)
@@ -107,6 +111,8 @@ def main(
         DaemonSetReconciler(context, labeller, needs),
         RecordRestorer(context, needs),
         PolicyReconciler(context),
+        binaries,
+        ReadingsCollector(context),
     )
     loops = [records.loop, *(part.loop for part in parts)]
     for part in parts:

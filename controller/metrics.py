@@ -35,6 +35,16 @@ class Tallies:
         self.evictions = Counter(
             "compatgate_evictions", "Pods evicted as drifted or stranded.", registry=registry
         )
+        self._reads = Histogram(
+            "compatgate_binaries_read_seconds",
+            "Reads of images for the source Binaries.",
+            ["result"],
+            buckets=(1, 5, 15, 30, 60, 120, 300, 600),
+            registry=registry,
+        )
+
+    def read(self, failed: bool, seconds: float) -> None:
+        self._reads.labels("failed" if failed else "read").observe(seconds)
 
     def released(self, state: State, seconds: float) -> None:
         self._gated[state].observe(seconds)

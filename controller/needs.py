@@ -9,6 +9,7 @@ from compatgate.decision.sourcing import Sources, queries_for
 from compatgate.image.answers import Answer, Query
 from compatgate.objects import Key
 from compatgate.placement.view import PodView
+from controller.binaries.reader import BinariesReader
 from controller.caches import Caches
 from controller.topics import Topics
 
@@ -17,6 +18,7 @@ from controller.topics import Topics
 class NeedsReader:
     caches: Caches
     look_up: Callable[[Query], Answer | None]
+    binaries: BinariesReader | None = None
     _followers: list[tuple[Topics[Query], Callable[[Iterable[Key]], None]]] = field(default_factory=list)
 
     def follower(self, wake: Callable[[Iterable[Key]], None]) -> Topics[Query]:
@@ -29,8 +31,13 @@ class NeedsReader:
             wake(topics.followers(query))
 
     def read(self, key: Key, pod: PodView, profile: Profile, topics: Topics[Query]) -> Needs:
-        sources = Sources(key.namespace, self.caches.policies.current())
+        readings = (self.binaries or self.caches.readings).get
+        sources = Sources(key.namespace, self.caches.policies.current(), readings)
         queries = queries_for(pod, sources, profile)
         # Follow before reading, or a change that falls between the two would wake nobody.
         topics.follow(key, queries)
-        return needs_of(pod, {query.image: self.look_up(query) for query in queries}, sources, profile)
+        needs = needs_of(pod, {query.image: self.look_up(query) for query in queries}, sources, profile)
+        if self.binaries:
+            for request in needs.unread:
+                self.binaries.want(request, next(query for query in queries if query.image == request.image))
+        return needs

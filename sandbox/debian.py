@@ -4,6 +4,7 @@ import fcntl
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from sandbox.binaries import cache_folder
@@ -29,6 +30,20 @@ def unpacked(package: str) -> Path:
             run(["dpkg-deb", "--extract", _download(package, work), work / "root"])
             (work / "root").rename(folder)
     return folder
+
+
+def unpack_with_dependencies(packages: Sequence[str], folder: Path, work: Path, every: bool = False) -> None:
+    """With those that this machine lacks, or with `every` one. apt's own lists are left as they are."""
+    for each in ("lists", "archives"):
+        (work / each / "partial").mkdir(parents=True)
+    options = [f"Dir::State::Lists={work / 'lists'}", f"Dir::Cache={work}", "Debug::NoLocking=true"]
+    options += ["Dir::State::status=/dev/null"] if every else []
+    apt = ["apt-get", "--yes", *(f"-o{option}" for option in options)]
+    run([*apt, "update"], online=True)
+    wanted = ["--download-only", "--reinstall", "--no-install-recommends", *packages]
+    run([*apt, f"-oDir::Cache::Archives={work / 'archives'}", "install", *wanted], online=True)
+    for package in (work / "archives").glob("*.deb"):
+        run(["dpkg-deb", "--extract", package, folder])
 
 
 def _download(package: str, work: Path) -> Path:

@@ -53,6 +53,12 @@ class Registry:
             self.attach(image, spec)
         return image
 
+    def push_layout(self, folder: Path, name: str | None = None) -> str:
+        """Push the one image or index of an OCI layout, and give its reference."""
+        image = f"{self.address}/{name or f'app-{secrets.token_hex(4)}:v1'}"
+        run([self._bin / "crane", "push", folder, image], environment={"DOCKER_CONFIG": str(folder)})
+        return image
+
     def attach(self, image: str, spec: str) -> None:
         """Attach a spec, which is newer than any before it even within one second."""
         self._oras(

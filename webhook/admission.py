@@ -12,6 +12,7 @@ from compatgate.decision.needs import needs_of
 from compatgate.decision.sourcing import Sources, queries_for
 from compatgate.placement.view import view_of
 from compatgate.registry.cache.lookups import Lookups
+from compatgate.sources.binaries import Readings
 from webhook.review import Review
 
 log = logging.getLogger(__name__)
@@ -25,13 +26,14 @@ class Admission:
     profiles: Profiles
     policies: Policies
     platforms: NodePlatforms
+    readings: Readings
 
     def __call__(self, review: Review) -> Admit | Reject:
         if review.pod is None or review.namespace in ("kube-system", self.namespace) or is_exempt(review.pod):
             return Admit("exempt")
         body, lifting = as_written(review.pod)
         pod, profile = view_of(body), self.profiles.for_new_pod(review.namespace)
-        sources = Sources(review.namespace, self.policies.current())
+        sources = Sources(review.namespace, self.policies.current(), self.readings)
         patience = self.settings.node_name_deadline if pod.node else self.settings.lookup_deadline
         answered = self.lookups.wait(
             queries_for(pod, sources, profile) if needs_lookup(pod) else (), patience

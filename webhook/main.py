@@ -11,10 +11,12 @@ import click
 from compatgate.cluster.platforms import NodePlatforms
 from compatgate.cluster.policies import Policies
 from compatgate.cluster.profiles import Profiles
+from compatgate.cluster.readings import RecordedReadings
 from compatgate.cluster.secrets import find_secret
 from compatgate.config.model import Configuration
 from compatgate.kube.client import Client
 from compatgate.kube.informer import Informer
+from compatgate.names import Source
 from compatgate.registry.cache.lookups import Lookups
 from compatgate.runtime.flags import Address, ServerCommand, address_option, config_option, server_options
 from compatgate.runtime.informers import caches_whole, export_informers
@@ -68,8 +70,12 @@ def main(
         certificate = ServingCertificate(cert_dir, metrics)
         profiles, policies = Profiles(client, config), Policies(client)
         informers: list[Informer[Any]] = [profiles.informer, platforms.informer, *policies.informers]
+        readings = RecordedReadings(client, namespace)
+        if any(Source.BINARIES in profile.sources for profile in config.profiles):
+            informers.append(readings.informer)
         app = create_app(
-            Admission(config.webhook, namespace, lookups, profiles, policies, platforms), metrics
+            Admission(config.webhook, namespace, lookups, profiles, policies, platforms, readings.get),
+            metrics,
         )
         export_informers(informers, metrics)
 

@@ -16,7 +16,15 @@ _WARNING_LIMIT = 500
 
 # The parts of a pod that we read. Admission comes before validation, so any of them may be missing.
 _CONTAINERS = [
-    {"image": str, "imagePullPolicy": str, "resources": {"limits": {}}, "env": [{"name": str, "value": str}]}
+    {
+        "image": str,
+        "imagePullPolicy": str,
+        "resources": {"limits": {}},
+        "env": [{"name": str, "value": str}],
+        "command": [str],
+        "args": [str],
+        "workingDir": str,
+    }
 ]
 _CLAUSES = [{"key": str, "operator": str, "values": [str]}]
 _TERMS = {"nodeSelectorTerms": [{"matchExpressions": _CLAUSES, "matchFields": _CLAUSES}]}

@@ -5,6 +5,7 @@ from compatgate.kube.resources import PODS
 from compatgate.objects import Json
 from compatgate.placement.constraints import constraints_of
 from compatgate.placement.forms import hashes_in
+from compatgate.placement.pods import containers
 
 LIVE_PODS = "status.phase!=Succeeded,status.phase!=Failed"
 
@@ -23,3 +24,13 @@ def labels_required_by(pod: Json) -> set[str]:
     binding = [term for term in terms if node and term.pinned == node] or terms
     keys = [clause.key for term in binding for clause in term.expressions]
     return hashes_in([*keys, *(pod["spec"].get("nodeSelector") or ())])
+
+
+def images_in_use(client: Client) -> set[str]:
+    """As pods name them, and as the digests that kubelets report. A Job that has finished counts too."""
+    found = set()
+    for pod in client.items(PODS):
+        found |= {container.image for container in containers(pod)}
+        statuses = pod.get("status", {}).get("containerStatuses") or ()
+        found |= {status.get("imageID", "").rpartition("@")[2] for status in statuses}
+    return found

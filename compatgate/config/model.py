@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, StrictBool, field_validator, model_validator
 
+from compatgate.config.binaries import BinariesSettings
 from compatgate.config.fields import (
     Duration,
     LabelKey,
@@ -34,6 +35,8 @@ class Profile(Section):
     """What a namespace's `compatgate.io/profile` label chooses it by."""
     sources: tuple[Source, ...] = (Source.ARTIFACT, Source.POLICY)
     """Where its pods' requirements come from."""
+    binaries_wait: Duration = duration("1m")
+    """With the source `Binaries`, how long a pod waits for an image that has not been read."""
     on_lookup_failure: Literal["Hold", "Release"] = "Hold"
     """Keep a pod gated while an image cannot be looked up, or let it go unverified."""
     release_after: Duration = duration("30s")
@@ -108,6 +111,7 @@ class Controller(Section):
     """How long the features of an empty pool are remembered."""
     node_labels: NodeLabels = NodeLabels()
     evictions: Evictions = Evictions()
+    binaries: BinariesSettings = BinariesSettings()
 
 
 class Configuration(Section):

@@ -7,6 +7,7 @@ import orjson
 
 from compatgate.config.model import Profile
 from compatgate.decision.needs import ImageNeeds, Needs
+from compatgate.decision.reading import unread_notes
 from compatgate.names import (
     DECISION_ANNOTATION,
     DRIFT_LABEL,
@@ -101,7 +102,10 @@ def _admit(
 
     if pod.node and pod.gates:
         return _advise(pod, f"spec.nodeName cannot be combined with scheduling gates ({pod.gates[0]})")
-    if needs.known and not (needs.beyond_platform or thresholds or GATE in pod.gates):
+    # Only a gated pod has its image read, and one with nodeName cannot wait for that.
+    to_read = needs.unread and not pod.node
+    if needs.known and not (needs.beyond_platform or thresholds or to_read or GATE in pod.gates):
+        warnings += [note for _, note in unread_notes(needs)]
         if (platforms := needs.platforms) is None:
             return Admit("untouched", _marked(pod, None), tuple(warnings))
         if (patch := _kept_to(pod, platforms, platform_of)) is not None:

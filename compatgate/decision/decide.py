@@ -6,6 +6,7 @@ from compatgate.decision.cluster import ClusterView
 from compatgate.decision.needs import Needs
 from compatgate.decision.outcomes import Hold, Note, Release
 from compatgate.decision.placing import Placement, Placer
+from compatgate.decision.reading import unread_notes, wait_for_reading
 from compatgate.fleet.table import MOST_CPU_SECONDS
 from compatgate.image.reference import pinned
 from compatgate.names import SKIP_LABEL, EventReason, State
@@ -23,7 +24,8 @@ def decide(pod: PodView, needs: Needs, profile: Profile, cluster: ClusterView, n
     if pod.skipped:
         note = f"Released without checking its images, as it is labelled {SKIP_LABEL}=true"
         return Release(Change(State.UNVERIFIED), ((EventReason.RELEASED_UNVERIFIED, note),))
-    if hold := _unknown_needs(pod, needs, profile, now) or _unknown_nodes(pod, needs, cluster):
+    hold = _unknown_needs(pod, needs, profile, now) or wait_for_reading(needs, profile, now)
+    if hold := hold or _unknown_nodes(pod, needs, cluster):
         return hold
     if not needs.requirements:
         return _release(pod, needs, profile, cluster, None, ())
@@ -132,7 +134,12 @@ def _release(
         _tolerations(pod, profile, cluster),
         pins,
     )
-    return Release(change, notes + unverified, needs.requirements, placement.labels if placement else ())
+    return Release(
+        change,
+        notes + unverified + unread_notes(needs),
+        needs.requirements,
+        placement.labels if placement else (),
+    )
 
 
 def _receipt(pod: PodView, checked: tuple[CheckedImage, ...], placement: Placement | None) -> Receipt:

@@ -11,6 +11,7 @@ from compatgate.matching.requirement import Requirement
 from compatgate.names import EventReason, Source
 from compatgate.placement.receipt import CheckedClaim, CheckedImage, Receipt
 from compatgate.placement.view import PodView
+from compatgate.sources.binaries import ReadRequest, binaries_of
 from compatgate.sources.catalog import catalog_claims
 from compatgate.sources.claims import Claim
 from compatgate.sources.cuda import cuda_claim
@@ -36,6 +37,10 @@ class ImageNeeds:
     """What has yet to tell of it."""
     lost: bool = False
     """It was released with a claim whose record cannot be read."""
+    unread: tuple[ReadRequest, ...] = ()
+    """What the source Binaries has yet to read. A pod waits only so long for that, so `known` ignores it."""
+    unreadable: str = ""
+    """Why that source could not read it."""
 
     @property
     def known(self) -> bool:
@@ -57,10 +62,16 @@ class Needs:
     images: tuple[ImageNeeds, ...] = ()
     failing_since: float | None = None
     """When the look-ups that are failing began to. None stands for just now."""
+    reading_since: float | None = None
+    """The same for the wait on what is `unread`."""
 
     @property
     def known(self) -> bool:
         return all(image.known for image in self.images)
+
+    @property
+    def unread(self) -> list[ReadRequest]:
+        return [request for image in self.images for request in image.unread]
 
     @property
     def claims(self) -> list[tuple[str, Claim]]:
@@ -96,7 +107,7 @@ def needs_of(pod: PodView, answers: Answers, sources: Sources, profile: Profile)
         )
     return Needs(
         tuple(
-            _image_needs(pod, image, answers.get(image), sourcing_of(pod, image, sources, profile))
+            _image_needs(pod, image, answers.get(image), sources, sourcing_of(pod, image, sources, profile))
             for image in pod.images
         )
     )
@@ -112,13 +123,21 @@ def recorded_needs(receipt: Receipt, record: Callable[[str], Requirement | None]
     return Needs(tuple(images))
 
 
-def _image_needs(pod: PodView, image: str, answer: Answer | None, sourcing: Sourcing) -> ImageNeeds:
+def _image_needs(
+    pod: PodView, image: str, answer: Answer | None, sources: Sources, sourcing: Sourcing
+) -> ImageNeeds:
     needs = _answered(pod, image, answer) if sourcing.reads else ImageNeeds(image)
     claims = [*needs.claims, *filter(None, (policy.claim(pod.tags) for policy in sourcing.policies))]
     if Source.CATALOG in sourcing.used and sourcing.reference and not claims:
         claims += catalog_claims(sourcing.reference)
     if isinstance(answer, Found | Absent) and answer.builds:
         claims += _from_builds(pod, image, answer.builds, sourcing.used)
+        if Source.BINARIES in sourcing.used and answer.digest:
+            found = binaries_of(
+                _read_requests(pod, image, answer.digest, sources.namespace), sources.readings
+            )
+            claims += found.claims
+            needs = replace(needs, unread=found.unread, unreadable=found.failure)
     faults = tuple(_faults(needs.shown, answer, sourcing.policies))
     return replace(needs, claims=tuple(dict.fromkeys(claims)), faults=faults)
 
@@ -146,6 +165,11 @@ def _from_builds(pod: PodView, image: str, builds: Mapping[str, Build], used: Se
         asks = each.image == image and each.gpu_environment is not None
         if asks and (claim := cuda_claim(environments, dict(each.gpu_environment or ()))):
             yield claim
+
+
+def _read_requests(pod: PodView, image: str, digest: str, namespace: str) -> Iterator[ReadRequest]:
+    launches = dict.fromkeys(each.launch for each in pod.containers if each.image == image and each.path)
+    return (ReadRequest(image, digest, launch, namespace) for launch in launches)
 
 
 def _faults(image: str, answer: Answer | None, policies: Iterable[Policy]) -> Iterator[Note]:

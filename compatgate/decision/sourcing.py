@@ -10,6 +10,7 @@ from compatgate.image.reference import BadReference, Reference, parse_reference
 from compatgate.names import ARCH_LABEL, Source
 from compatgate.placement.constraints import Constraints
 from compatgate.placement.view import PodView
+from compatgate.sources.binaries import Readings
 from compatgate.sources.policy import Policy, PolicySet
 
 _DECLARED: Final = frozenset({Source.ARTIFACT, Source.POLICY})
@@ -28,6 +29,7 @@ class Sources:
     namespace: str = ""
     policies: PolicySet | None = field(default_factory=PolicySet)
     """None until they have been listed."""
+    readings: Readings = lambda _key: None
 
 
 @dataclass(frozen=True, slots=True)

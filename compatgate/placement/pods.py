@@ -2,10 +2,11 @@
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from compatgate.names import GATE, UNFIT_LABEL_DOMAIN
 from compatgate.objects import Json, Key, annotations_of
+from compatgate.placement.launch import Launch, launch_of
 
 _NVIDIA_GPUS = ("nvidia.com/gpu", "nvidia.com/mig-")
 
@@ -20,6 +21,7 @@ class Container:
     never_pulls: bool
     gpu_environment: tuple[tuple[str, str], ...] | None = None
     """What it sets of NVIDIA's variables, if it asks for an NVIDIA GPU."""
+    launch: Launch = field(default_factory=Launch)
 
 
 def containers(pod: Json) -> Iterator[Container]:
@@ -28,7 +30,9 @@ def containers(pod: Json) -> Iterator[Container]:
         for index, container in enumerate(pod["spec"].get(group) or ()):
             if image := container.get("image"):
                 never = container.get("imagePullPolicy") == "Never"
-                yield Container(f"/spec/{group}/{index}", image, never, _gpu_environment(container))
+                yield Container(
+                    f"/spec/{group}/{index}", image, never, _gpu_environment(container), launch_of(container)
+                )
     for volume in pod["spec"].get("volumes") or ():
         if (source := volume.get("image")) and source.get("reference"):
             yield Container("", source["reference"], source.get("pullPolicy") == "Never")

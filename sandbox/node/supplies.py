@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Final
 
 from sandbox.binaries import KUBERNETES, KUBERNETES_VARIABLE, cached, chosen, ensure_binaries, from_conda, say
+from sandbox.debian import unpack_with_dependencies
 from sandbox.errors import SandboxError
 from sandbox.helm import CHECKOUT
 from sandbox.processes import run
@@ -75,17 +76,8 @@ def _released(path: str) -> str:
 
 
 def _unpack_packages(folder: Path, work: Path) -> None:
-    """With whichever of their dependencies this machine lacks. apt's own lists are left as they are."""
     say(f"  {', '.join(_PACKAGES)}")
-    for each in ("lists", "archives"):
-        (work / each / "partial").mkdir(parents=True)
-    options = [f"Dir::State::Lists={work / 'lists'}", f"Dir::Cache={work}", "Debug::NoLocking=true"]
-    apt = ["apt-get", "--yes", *(f"-o{option}" for option in options)]
-    run([*apt, "update"], online=True)
-    wanted = ["--download-only", "--reinstall", "--no-install-recommends", *_PACKAGES]
-    run([*apt, f"-oDir::Cache::Archives={work / 'archives'}", "install", *wanted], online=True)
-    for package in (work / "archives").glob("*.deb"):
-        run(["dpkg-deb", "--extract", package, folder])
+    unpack_with_dependencies(_PACKAGES, folder, work)
 
 
 def _bootstrap(debian: Path, folder: Path, work: Path) -> None:

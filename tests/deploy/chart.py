@@ -32,7 +32,7 @@ EVERYTHING = {
         "pullSecrets": ["pull"],
     },
     "config": {
-        "profiles": [{"name": "a", "onDrift": "Evict", "placement": "Extender"}],
+        "profiles": [{"name": "a", "onDrift": "Evict", "placement": "Extender", "sources": ["Binaries"]}],
         "registries": {"credentials": {"secrets": ["mirror"]}},
     },
     "webhook": IDENTITY,

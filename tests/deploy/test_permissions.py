@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from compatgate.config.binaries import BinariesSettings
 from tests.deploy.chart import EVERYTHING, render
 
 POLICIES = ("clustercompatibilitypolicies", "compatibilitypolicies")
@@ -74,6 +75,18 @@ def test_withholding_node_labels_leaves_no_account_able_to_patch_a_node(binaries
     accounts = [name.removeprefix("compatgate-") for kind, name in objects if kind == "ServiceAccount"]
     assert len(accounts) == 5
     assert not [account for account in accounts if "cluster patch nodes" in grants(objects, account)]
+
+
+def test_the_source_binaries_lets_the_webhook_watch_records_and_gives_readers_bounded_disk(
+    binaries, defaults
+):
+    objects = render(binaries, {"config": {"profiles": [{"name": "a", "sources": ["Binaries"]}]}})
+
+    gained = grants(objects, "webhook") - grants(defaults, "webhook")
+    assert gained == {"namespace list configmaps", "namespace watch configmaps"}
+    settings = BinariesSettings()
+    volumes = objects["Deployment", "compatgate-controller"]["spec"]["template"]["spec"]["volumes"]
+    assert volumes[0]["emptyDir"] == {"sizeLimit": f"{settings.concurrency * settings.disk_mib + 16}Mi"}
 
 
 def test_with_the_operators_secret_certs_cannot_write_one(binaries):

@@ -14,7 +14,7 @@ from compatgate.decision.sourcing import queries_for
 from compatgate.image.reference import pinned
 from compatgate.kube.errors import Forbidden
 from compatgate.kube.resources import EVENTS, NAMESPACES, PODS
-from compatgate.objects import Json
+from compatgate.objects import Json, created_at
 from compatgate.placement.receipt import Receipt, receipt_of
 from compatgate.placement.view import view_of
 
@@ -33,7 +33,8 @@ def gather(cluster: Cluster, name: str, flags: RegistryFlags) -> PodFacts:
             asked = pinned(query.image, checked.digest) if checked and checked.digest else query.image
             answers[query.image] = look_up(asked, flags, config.registries, query.reads)
     fresh = needs_of(pod, answers, sources, profile).images
-    needs = Needs(tuple(was if (was := recorded.get(each.image)) and was.known else each for each in fresh))
+    images = tuple(was if (was := recorded.get(each.image)) and was.known else each for each in fresh)
+    needs = Needs(images, reading_since=created_at(body))
     return PodFacts(
         pod, receipt, choice, profile, needs, read_cluster(cluster, config), _events(cluster, body)
     )

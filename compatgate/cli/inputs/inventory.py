@@ -1,7 +1,7 @@
 """The cluster's nodes and compatgate's configuration, read once."""
 
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 
 from compatgate.cli.errors import CommandError
 from compatgate.cli.options import Cluster
@@ -10,6 +10,7 @@ from compatgate.cli.render.verdicts import DescribedNode
 from compatgate.cluster.nfd import list_reports
 from compatgate.cluster.policies import list_policies
 from compatgate.cluster.pool_records import POOL_RECORDS, read_pool_record
+from compatgate.cluster.readings import read_reading_record, reading_record_name
 from compatgate.cluster.records import DAMAGED, read_requirement_record, requirement_record_name
 from compatgate.config.load import ConfigError, parse_config
 from compatgate.config.model import Configuration, Profile
@@ -25,6 +26,7 @@ from compatgate.matching.requirement import Requirement
 from compatgate.names import Source
 from compatgate.objects import key_of
 from compatgate.placement.nodes import read_node
+from compatgate.sources.binaries import Reading
 from compatgate.sources.policy import PolicySet
 
 
@@ -76,7 +78,7 @@ def read_sources(cluster: Cluster, namespace: str, profile: Profile) -> Sources:
     except Forbidden:
         warn("you may not list compatibility policies, so none is assumed")
         listed = []
-    return Sources(namespace, PolicySet(listed))
+    return Sources(namespace, PolicySet(listed), cache(partial(_recorded_reading, cluster)))
 
 
 def read_fleet(cluster: Cluster, config: Configuration) -> FleetView:
@@ -90,6 +92,13 @@ def candidates_in(fleet: FleetView) -> list[DescribedNode]:
         DescribedNode(name, node.platform, fleet.features(name), node.labels, node.cordoned)
         for name, node in sorted(fleet.nodes.items())
     ]
+
+
+def _recorded_reading(cluster: Cluster, key: str) -> Reading | None:
+    with suppress(Forbidden, NotFound, *DAMAGED):
+        record = cluster.client.get(CONFIG_MAPS, reading_record_name(key), cluster.install_namespace)
+        return read_reading_record(record).reading
+    return None
 
 
 def recorded_requirement(cluster: Cluster, key: str) -> Requirement | None:

@@ -87,6 +87,12 @@ objectSelector:
 {{- if $evicts }}true{{ end }}
 {{- end }}
 
+{{- define "compatgate.readsBinaries" -}}
+{{- range .Values.config.profiles }}
+{{- if has "Binaries" (.sources | default list) }}true{{ end }}
+{{- end }}
+{{- end }}
+
 {{- define "compatgate.config" -}}
 {{- $header := dict "apiVersion" "config.compatgate.io/v1alpha1" "kind" "CompatGateConfiguration" }}
 {{- toYaml (merge (deepCopy .Values.config) $header) }}

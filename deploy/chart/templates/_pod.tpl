@@ -199,7 +199,12 @@ spec:
             {{- end }}
       volumes:
         - name: tmp
+          {{- if and (eq .component "controller") (include "compatgate.readsBinaries" $) }}
+          {{- $limits := ($.Values.config.controller).binaries | default dict }}
+          emptyDir: {sizeLimit: {{ mul ($limits.concurrency | default 2) ($limits.diskMiB | default 2048) | add 16 }}Mi}
+          {{- else }}
           emptyDir: {medium: Memory, sizeLimit: 16Mi}
+          {{- end }}
         {{- if .tlsPort }}
         - name: tls
           secret:

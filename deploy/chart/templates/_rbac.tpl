@@ -49,6 +49,15 @@ subjects:
 {{- end }}
 
 {{- define "compatgate.rules.webhook.Role" }}
+{{- include "compatgate.rules.operatorSecrets" . }}
+{{- if include "compatgate.readsBinaries" . }}
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [list, watch]
+{{- end }}
+{{- end }}
+
+{{- define "compatgate.rules.operatorSecrets" }}
 {{- with ((.Values.config.registries).credentials).secrets }}
 - apiGroups: [""]
   resources: [secrets]
@@ -99,7 +108,7 @@ subjects:
 
 {{/* RBAC cannot limit `create` to a name, hence the rules of its own. */}}
 {{- define "compatgate.rules.controller.Role" }}
-{{- include "compatgate.rules.webhook.Role" . }}
+{{- include "compatgate.rules.operatorSecrets" . }}
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [create]

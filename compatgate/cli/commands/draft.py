@@ -1,0 +1,187 @@
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Final
+
+import click
+
+from compatgate.cli.errors import NO, CommandError
+from compatgate.cli.options import RegistryFlags, output_option, platform_option, registry_options
+from compatgate.cli.render.meter import meter
+from compatgate.cli.render.output import note, print_data, print_source
+from compatgate.objects import Json
+
+if TYPE_CHECKING:
+    from compatgate.inspect.builds import ImageBuild, StoredImage
+    from compatgate.inspect.draft import BuildDraft
+    from compatgate.placement.launch import Launch
+
+_TRANSPORTS: Final = ("oci:", "oci-archive:", "docker-archive:")
+_SECONDS: Final = 3600.0
+
+Drafted = tuple[str | None, list["BuildDraft"]]
+
+
+@click.command("draft")
+@click.argument("image")
+@click.option(
+    "--command", "line", metavar="PROGRAM", help="Read this program, not the one that the image starts."
+)
+@click.option("--as-policy", is_flag=True, help="Print a policy for the image's digest, not a spec.")
+@platform_option("Read only this build of a multi-platform image.")
+@registry_options
+@output_option
+def command(
+    image: str,
+    line: str | None,
+    as_policy: bool,
+    platform: str | None,
+    registry: RegistryFlags,
+    output: str | None,
+) -> None:
+    """Draft a spec from the programs in an image, without running them.
+
+    IMAGE is in a registry, or is the path of an OCI layout or of a `docker save` archive. PATH:NAME chooses
+    among several images. Exits with 1 if no need is found.
+    """
+    from compatgate.inspect import draft
+    from compatgate.inspect.limits import Unreadable
+
+    launch = _launch(line)
+
+    def read(stored: "StoredImage") -> Drafted:
+        if as_policy and stored.digest is None:
+            raise CommandError(f"{image} holds no digest for a policy to name", "push it, and draft that")
+        chosen = _chosen(image, stored, platform)
+        return stored.digest, [_read_build(image, name, stored.builds[name], launch) for name in chosen]
+
+    try:
+        repository, (digest, builds) = _open(image, registry, read)
+    except Unreadable as fault:
+        raise CommandError(f"cannot read {image}: {fault}") from None
+    _check_something_was_read(image, builds, line)
+    text = None
+    if any(build.needs for build in builds):
+        text = (
+            draft.as_policy(image, repository, digest, builds)
+            if as_policy and digest
+            else draft.as_spec(image, digest, builds)
+        )
+    if output:
+        print_data(
+            {"image": image, "digest": digest, "builds": list(map(_describe, builds)), "draft": text}, output
+        )
+    elif text:
+        print_source(text)
+    if text is None:
+        _tell_of_nothing(image, builds)
+        raise click.exceptions.Exit(NO)
+
+
+def _launch(line: str | None) -> "Launch":
+    from compatgate.placement.launch import Launch
+
+    try:
+        words = shlex.split(line or "")
+    except ValueError as error:
+        raise click.BadParameter(str(error).lower(), param_hint="--command") from None
+    if line is not None and not (words and all(word.isprintable() and word for word in words[:2])):
+        raise click.BadParameter("expected a program's name or path", param_hint="--command")
+    return Launch.of(words)
+
+
+def _open(image: str, flags: RegistryFlags, read: Callable[["StoredImage"], Drafted]) -> tuple[str, Drafted]:
+    """With the repository that a policy is to name."""
+    if local := _on_disk(image):
+        from compatgate.inspect.archives import open_local
+        from compatgate.inspect.limits import ReadLimits
+
+        with open_local(*local, ReadLimits()) as stored:
+            return "**", read(stored)
+
+    from compatgate.cli.inputs.registries import Finder, read_reference
+    from compatgate.image.answers import Unknown
+    from compatgate.inspect.remote import open_remote
+
+    reference = read_reference(image)
+    with Finder(flags) as finder:
+        done = finder.read(
+            image, lambda repository: read(open_remote(repository, reference.target)), _SECONDS
+        )
+    if isinstance(done, Unknown):
+        raise CommandError(f"cannot read {image}: {done.detail}", done.remedy)
+    return reference.name, done
+
+
+def _on_disk(image: str) -> tuple[Path, str | None] | None:
+    """A folder or a program that merely shares an image's name does not stand for it."""
+    text = image.partition(":")[2] if image.startswith(_TRANSPORTS) else image
+    path, _, name = (text, "", "") if len(text) < 256 and Path(text).exists() else text.partition(":")
+    is_path = text != image or path == "." or path.startswith(("/", "./", "../"))
+    if is_path or path.endswith((".tar", ".tar.gz", ".tgz", ".tar.zst")):
+        return Path(path), name or None
+    return (Path(path), name or None) if len(path) < 256 and Path(path, "oci-layout").exists() else None
+
+
+def _chosen(image: str, stored: "StoredImage", platform: str | None) -> list[str]:
+    from compatgate.matching.requirement import ANY_PLATFORM
+
+    if platform is None or ANY_PLATFORM in stored.builds:
+        return list(stored.builds)
+    if (platform := "/".join(platform.split("/")[:2])) not in stored.builds:
+        raise CommandError(f"{image} has no {platform} build", f"it has {', '.join(stored.builds)}")
+    return [platform]
+
+
+def _read_build(
+    image: str, platform: str, fetch: Callable[[], "ImageBuild"], launch: "Launch"
+) -> "BuildDraft":
+    from compatgate.inspect.builds import NotStored, is_readable
+    from compatgate.inspect.draft import BuildDraft, draft_build
+    from compatgate.inspect.limits import ReadLimits
+
+    if not is_readable(platform):
+        return BuildDraft(platform, skipped="only linux/amd64 and linux/arm64 are understood")
+    try:
+        build = fetch()
+    except NotStored as fault:
+        return BuildDraft(platform, skipped=str(fault))
+    with meter(f"Reading {image} ({build.platform or 'no platform'})") as advance:
+        return draft_build(platform, build, launch, ReadLimits(), advance)
+
+
+def _check_something_was_read(image: str, builds: list["BuildDraft"], line: str | None) -> None:
+    if all(build.skipped for build in builds):
+        raise CommandError(f"cannot read {image}: {builds[0].skipped}")
+    if line and not any(build.programs for build in builds):
+        raise CommandError(
+            f"{image} has no program {line!r}", "give its full path, or a name on the image's PATH"
+        )
+
+
+def _tell_of_nothing(image: str, builds: list["BuildDraft"]) -> None:
+    note(f"No need was found in {image}. That does not show that it runs anywhere.")
+    for build in builds:
+        note(f"{build.stated_platform or build.platform}:")
+        for line in build.account():
+            note(f"  {line}")
+
+
+def _describe(build: "BuildDraft") -> Json:
+    return {
+        "platform": build.platform,
+        "skipped": build.skipped or None,
+        "programs": build.programs,
+        "files": build.files,
+        "missing": build.missing,
+        "needs": [
+            {
+                "level": need.level,
+                "flags": sorted(need.level.flags),
+                "file": need.file,
+                "evidence": need.evidence,
+            }
+            for need in build.needs
+        ],
+        "hints": build.hints,
+    }

@@ -1,0 +1,57 @@
+"""From the start set to what it needs."""
+
+from collections.abc import Iterator
+from typing import Final
+
+from compatgate.inspect import elf
+from compatgate.inspect.contents import Binary
+from compatgate.inspect.layers import Unpacked
+from compatgate.inspect.start import StartSet
+from compatgate.inspect.tree import shown
+from compatgate.sources.cpu_levels import CpuLevel, CpuNeed, strongest
+
+X86_LEVELS: Final = {2: CpuLevel.V2, 3: CpuLevel.V3, 4: CpuLevel.V4}
+_MACHINES: Final = {elf.X86_64: ("amd64", CpuLevel.X86_64), elf.AARCH64: ("arm64", CpuLevel.ARM64)}
+
+
+def needs_at_start(image: Unpacked, started: StartSet) -> tuple[CpuNeed, ...]:
+    needs = [*_foreign(image.build.platform, started)]
+    for path, binary in started.binaries.items():
+        needs += declared(path, binary)
+    for path, binary in started.binaries.items():
+        # Decoding can show no more than this.
+        if any(need.level.flags >= CpuLevel.V3.flags for need in needs):
+            break
+        count = image.sieve.vex_count(binary)
+        if count.level:
+            needs.append(CpuNeed(count.level, shown(path), str(count)))
+        elif image.sieve.starts_with_avx(binary):
+            needs.append(
+                CpuNeed(CpuLevel.AVX, shown(path), "a constructor uses AVX before any check of the CPU")
+            )
+    return strongest(needs)
+
+
+def declared(path: bytes, binary: Binary) -> Iterator[CpuNeed]:
+    if level := X86_LEVELS.get(binary.isa_level):
+        yield CpuNeed(level, shown(path), f"its ELF note declares {level}")
+    if binary.go_level and (level := _go_level(binary.go_level)):
+        yield CpuNeed(level, shown(path), f"it was built with {binary.go_level}")
+
+
+def _go_level(setting: str) -> CpuLevel | None:
+    name, _, value = setting.partition("=v")
+    if name == "GOAMD64":
+        return X86_LEVELS.get(int(value[0]))
+    version, *options = value.split(",")
+    return CpuLevel.ATOMICS if version != "8.0" or "lse" in options else None
+
+
+def _foreign(platform: str, started: StartSet) -> Iterator[CpuNeed]:
+    """A cross-build that went wrong, which ends in `exec format error`."""
+    for path, binary in started.binaries.items():
+        architecture, level = _MACHINES.get(binary.machine, ("", None))
+        if level and platform and platform.partition("/")[2] != architecture:
+            yield CpuNeed(
+                level, shown(path), f"it is built for {architecture}, though the image says {platform}"
+            )

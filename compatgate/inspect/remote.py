@@ -1,0 +1,39 @@
+"""Images in a registry."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from compatgate.inspect.builds import StoredImage, stored_image
+from compatgate.inspect.streams import Readable
+from compatgate.registry.oci.repository import Repository
+
+
+def open_remote(repository: Repository, target: str) -> StoredImage:
+    """Reading it may raise `RegistryError`."""
+    return stored_image(_Remote(repository), repository.resolve(target)[0])
+
+
+@dataclass(frozen=True, slots=True)
+class _Remote:
+    repository: Repository
+
+    def manifest(self, digest: str) -> Mapping[str, Any]:
+        return self.repository.required(digest)
+
+    @contextmanager
+    def blob(self, digest: str) -> Iterator[Readable]:
+        with closing(self.repository.stream(digest)) as chunks:
+            yield _Chunks(filter(None, chunks))
+
+
+@dataclass(slots=True)
+class _Chunks:
+    chunks: Iterator[bytes]
+    rest: bytes = b""
+
+    def read(self, size: int, /) -> bytes:
+        chunk = self.rest or next(self.chunks, b"")
+        self.rest = chunk[size:]
+        return chunk[:size]

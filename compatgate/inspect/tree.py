@@ -1,0 +1,161 @@
+"""The file system that layers add up to, in memory. Paths are resolved as if its root were the real one."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Final, Generic, TypeVar
+
+from compatgate.inspect.limits import MAX_LINKS, Allowance, Unreadable
+
+T = TypeVar("T")
+
+_WHITEOUT: Final = b".wh."
+_OPAQUE: Final = b".wh..wh..opq"
+_MAX_DEPTH: Final = 256
+_ENTRY_BYTES: Final = 90
+_NODE_BYTES: Final = 240
+
+
+@dataclass(frozen=True, slots=True)
+class _File(Generic[T]):
+    layer: int
+    content: T | None
+
+
+@dataclass(frozen=True, slots=True)
+class _Link:
+    layer: int
+    target: bytes
+
+
+@dataclass(slots=True)
+class _Folder(Generic[T]):
+    layer: int
+    """The last to write in it."""
+    children: dict[bytes, "_File[T] | _Link | _Folder[T]"] = field(default_factory=dict)
+
+
+def shown(path: bytes) -> str:
+    return path.decode(errors="backslashreplace")
+
+
+class FileTree(Generic[T]):
+    """A file holds a `T`, or None if it is of no interest."""
+
+    def __init__(self, allowance: Allowance) -> None:
+        self._allowance = allowance
+        self._root: _Folder[T] = _Folder(0)
+        self._plain: _File[T] = _File(0, None)
+        self._last: tuple[bytes, _Folder[T]] | None = None
+
+    def begin_layer(self) -> None:
+        self._root.layer += 1
+        self._plain, self._last = _File(self._root.layer, None), None
+
+    def add_file(self, path: bytes, content: T | None) -> None:
+        self._put(path, self._plain if content is None else _File(self._root.layer, content))
+
+    def add_folder(self, path: bytes) -> None:
+        self._put(path, _Folder(self._root.layer))
+
+    def add_symlink(self, path: bytes, target: bytes) -> None:
+        self._allowance.remember(len(target))
+        self._put(path, _Link(self._root.layer, target))
+
+    def add_hard_link(self, path: bytes, target: bytes) -> None:
+        match self._walk(target, follow_last=False)[1]:
+            case _Link(target=further):
+                self.add_symlink(path, further)
+            case _File(content=content):
+                self.add_file(path, content)
+            case _:
+                self.add_file(path, None)
+
+    def find(self, path: bytes) -> tuple[bytes, T | None] | None:
+        """A file's real path and its content."""
+        names, node = self._walk(path)
+        return (b"/" + b"/".join(names), node.content) if isinstance(node, _File) else None
+
+    def names_in(self, path: bytes) -> list[bytes]:
+        node = self._walk(path)[1]
+        names = sorted(node.children) if isinstance(node, _Folder) else []
+        self._allowance.walk(len(names))
+        return names
+
+    def files(self) -> Iterator[tuple[bytes, T | None]]:
+        """Those of interest, and with None every symbolic link."""
+        pending = [(b"", self._root)]
+        while pending:
+            path, folder = pending.pop()
+            for name, node in folder.children.items():
+                if isinstance(node, _Folder):
+                    pending.append((path + b"/" + name, node))
+                elif isinstance(node, _Link):
+                    yield path + b"/" + name, None
+                elif node.content is not None:
+                    yield path + b"/" + name, node.content
+
+    def _put(self, path: bytes, node: "_File[T] | _Link | _Folder[T]") -> None:
+        parent, _, name = path.rstrip(b"/").rpartition(b"/")
+        if name in (b"", b".", b".."):
+            return
+        if self._last is None or self._last[0] != parent:
+            found = self._walk(parent, create=True)[1]
+            if not isinstance(found, _Folder):
+                raise Unreadable(f"{shown(path)} lies under something that is not a folder")
+            self._last = parent, found
+        folder = self._last[1]
+        old = folder.children.get(name)
+        if name.startswith(_WHITEOUT):
+            self._hide(folder, list(folder.children) if name == _OPAQUE else [name.removeprefix(_WHITEOUT)])
+        elif isinstance(old, _Folder) and isinstance(node, _Folder):
+            old.layer = node.layer
+        else:
+            self._allowance.remember(len(name) + _ENTRY_BYTES + _NODE_BYTES * (node is not self._plain))
+            folder.children[name] = node
+
+    def _hide(self, folder: _Folder[T], names: list[bytes]) -> None:
+        """A whiteout hides what lower layers made, wherever it stands among its own layer's entries."""
+        self._allowance.walk(len(names))
+        for name in names:
+            node = folder.children.get(name)
+            if node and node.layer < self._root.layer:
+                del folder.children[name]
+            elif isinstance(node, _Folder):
+                self._hide(node, list(node.children))
+
+    def _walk(
+        self, path: bytes, *, create: bool = False, follow_last: bool = True
+    ) -> tuple[list[bytes], "_File[T] | _Link | _Folder[T] | None"]:
+        names: list[bytes] = []
+        folders = [self._root]
+        pending, links = self._steps(path), 0
+        while pending:
+            name = pending.pop()
+            if name == b"..":
+                del names[-1:], folders[len(names) + 1 :]
+                continue
+            node = folders[-1].children.get(name)
+            if node is None and create:
+                self._allowance.remember(len(name) + _ENTRY_BYTES + _NODE_BYTES)
+                node = folders[-1].children[name] = _Folder(self._root.layer)
+            if isinstance(node, _Folder):
+                if len(folders) > _MAX_DEPTH:
+                    raise Unreadable(f"it has folders more than {_MAX_DEPTH} deep")
+                if create:
+                    node.layer = self._root.layer
+                names.append(name)
+                folders.append(node)
+            elif isinstance(node, _Link) and (pending or follow_last):
+                if (links := links + 1) > MAX_LINKS:
+                    raise Unreadable(f"{shown(path)} leads into a loop of symbolic links")
+                if node.target.startswith(b"/"):
+                    del names[:], folders[1:]
+                pending += self._steps(node.target)
+            else:
+                return [*names, name], None if pending else node
+        return names, folders[-1]
+
+    def _steps(self, path: bytes) -> list[bytes]:
+        names = path.split(b"/")
+        self._allowance.walk(len(names))
+        return [name for name in reversed(names) if name not in (b"", b".")]

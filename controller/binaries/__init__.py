@@ -1,0 +1,1 @@
+"""The source Binaries: has images read, and keeps the results."""

@@ -1,0 +1,144 @@
+"""The source Binaries, with no spec, policy or catalogue entry."""
+
+import json
+import secrets
+
+import pytest
+
+from compatgate.kube.resources import CONFIG_MAPS, EVENTS, NAMESPACES
+from compatgate.names import DEFAULT_NAMESPACE, GATE, PROFILE_LABEL, RECORD_LABEL
+from compatgate.sources.cpu_levels import CpuLevel
+from sandbox.layered import OciLayout, elf_file
+from sandbox.objects import features, gates
+from sandbox.registry_front import Front
+from sandbox.waiting import wait_for
+from tests.registry.content import pull_secret
+
+pytestmark = pytest.mark.profile(sources=["Artifact", "Binaries"], binariesWait="10m")
+PULL = {"imagePullSecrets": [{"name": "pull"}]}
+LIKE_UBI_9 = {
+    "bin/app": elf_file(needed=["libc.so.6"]),
+    "bin/static": elf_file(),
+    "lib64/libc.so.6": elf_file(level=2),
+}
+
+
+@pytest.fixture(autouse=True)
+def nodes(fleet):
+    fleet.add("new", features(*CpuLevel.V2.flags))
+    fleet.add("old", features("SSE3"))
+
+
+@pytest.fixture
+def front(sandbox):
+    with Front(sandbox.registry.address) as made:
+        yield made
+
+
+@pytest.fixture
+def build(sandbox, front, tmp_path):
+    """Gives an image of a new digest, and a pattern for the requests of its layer."""
+
+    def push(layer=LIKE_UBI_9):
+        layout = OciLayout(tmp_path / secrets.token_hex(4))
+        manifest = layout.image(layer, Cmd=["app"], Labels={"unique": layout.folder.name})
+        digest = json.loads(layout.path_of(manifest["digest"]).read_text())["layers"][0]["digest"]
+        return front.image(sandbox.registry.push_layout(layout.folder)), f"GET .*/blobs/{digest}"
+
+    return push
+
+
+def records(sandbox, image):
+    found = sandbox.client.items(CONFIG_MAPS, DEFAULT_NAMESPACE, labels=f"{RECORD_LABEL}=binaries")
+    return [record for record in found if image in record["data"]["record.json"]]
+
+
+def wait_until_not_gated(namespace, image, **container):
+    """The webhook learns of a record a moment after the controller."""
+
+    def passes():
+        containers = [{"name": "app", "image": image, **container}]
+        return not gates(namespace.run(f"later-{secrets.token_hex(4)}", containers=containers))
+
+    wait_for(passes, "a pod to pass the webhook ungated")
+
+
+def test_an_image_is_read_once_and_its_pods_avoid_nodes_that_fail(sandbox, namespace, front, build):
+    image, layer = build()
+    front.hang(layer)
+    for name in ("first", "second"):
+        namespace.run(name, image)
+    assert image in namespace.wait_event("first", "CompatibilityCheckPending", "binaries")
+    front.mend()
+
+    for name in ("first", "second"):
+        assert namespace.wait_bound(name) == "new"
+        assert sandbox.admitted(namespace.pod(name)) == {"new"}
+    assert "Binaries" in namespace.wait_event("first", "CompatibleNodesFound")
+    wait_for(lambda: records(sandbox, image), "the record")
+    sandbox.product.restart({"controller"})
+    namespace.run("after-restart", image)
+    assert sandbox.admitted(namespace.wait_released("after-restart")) == {"new"}
+    assert len(front.seen(layer)) == 1
+
+    namespace.run("other-program", containers=[{"name": "app", "image": image, "command": ["static", "1"]}])
+    assert sandbox.admitted(namespace.wait_released("other-program")) == {"new", "old"}
+    wait_until_not_gated(namespace, image, command=["static", "2"])
+    assert len(front.seen(layer)) == 2
+
+
+def test_a_namespace_that_cannot_pull_an_image_learns_nothing(
+    sandbox, namespace, new_namespace, front, build
+):
+    image, _ = build()
+    front.auth, front.users["me"] = "basic", "word"
+    namespace.create(pull_secret({front.address: "me:word"}))
+    namespace.run("app", image, **PULL)
+    assert sandbox.admitted(namespace.wait_released("app")) == {"new"}
+    digest = json.loads(wait_for(lambda: records(sandbox, image), "the record")[0]["data"]["record.json"])[
+        "digest"
+    ]
+
+    other = new_namespace(profile=profile_name(sandbox, namespace))
+    other.run("borrower", f"{image}@{digest}", **PULL)
+
+    other.wait_event("borrower", "CompatibilityLookupFailed", "access denied")
+    assert GATE in gates(other.pod("borrower"))
+    assert "libc" not in json.dumps([other.pods(), list(sandbox.client.items(EVENTS, other.name))])
+
+
+def profile_name(sandbox, namespace):
+    return sandbox.client.get(NAMESPACES, namespace.name)["metadata"]["labels"][PROFILE_LABEL]
+
+
+@pytest.mark.profile(binariesWait="1s")
+def test_the_first_pod_goes_on_without_a_slow_read_and_later_pods_gain_from_it(
+    sandbox, namespace, front, build
+):
+    image, layer = build()
+    front.hang(layer)
+    namespace.run("first", image)
+
+    assert sandbox.admitted(namespace.wait_released("first")) == {"new", "old"}
+    assert "binariesWait" in namespace.wait_event("first", "BinariesNotRead")
+    front.mend()
+    wait_for(lambda: records(sandbox, image), "the record")
+    namespace.run("later", image)
+    assert sandbox.admitted(namespace.wait_released("later")) == {"new"}
+
+
+def test_a_failed_read_is_told_and_not_repeated_until_its_record_goes(sandbox, namespace, front, build):
+    image, layer = build({"bin/app": elf_file()[:100]})
+    namespace.run("first", image)
+
+    assert "/bin/app cannot be read as an ELF file" in namespace.wait_event("first", "BinariesNotRead")
+    wait_until_not_gated(namespace, image)
+    assert len(front.seen(layer)) == 1
+
+    [record] = records(sandbox, image)
+    aged = json.dumps(json.loads(record["data"]["record.json"]) | {"readAt": 0})
+    sandbox.client.patch(
+        CONFIG_MAPS, record["metadata"]["name"], {"data": {"record.json": aged}}, DEFAULT_NAMESPACE
+    )
+    sandbox.product.restart({"controller"})
+    wait_for(lambda: not records(sandbox, image), "the failure to be forgotten")

@@ -1,0 +1,151 @@
+"""Reading for the source Binaries: what is kept, in a process of its own, and on disk."""
+
+import pytest
+
+from compatgate.cli.inputs.registries import Finder
+from compatgate.cli.options import RegistryFlags
+from compatgate.config.binaries import BinariesSettings
+from compatgate.config.registries import Registries
+from compatgate.inspect.archives import open_local
+from compatgate.inspect.disk_cache import DiskReadings
+from compatgate.inspect.isolated import Errand, read_isolated
+from compatgate.inspect.limits import MIB, ReadLimits
+from compatgate.inspect.reading import read_image
+from compatgate.placement.launch import Launch
+from compatgate.registry.credentials.keyring import Credential
+from compatgate.sources.binaries import ReadRequest, claims_of
+from sandbox.layered import Symlink, elf_file
+from sandbox.registry_front import Reply
+
+FILES = {
+    "bin/sh": elf_file(level=2),
+    "bin/entry": b"#!/bin/sh\n",
+    "bin/server": elf_file(level=3),
+    "bin/alias": Symlink("server"),
+    "bin/loop": Symlink("loop"),
+}
+STARTS = {"Entrypoint": ["entry"], "Cmd": ["server"]}
+
+
+def levels(reading):
+    return reading and {platform: [need.level for need in needs] for platform, needs in reading.needs.items()}
+
+
+def kept(layout, request):
+    with open_local(layout.folder, None, ReadLimits()) as stored:
+        return read_image(stored, request, ReadLimits())
+
+
+@pytest.mark.parametrize(
+    ("read_for", "command", "args", "level"),
+    [
+        ([], [], [], "x86-64-v3"),
+        ([], [], ["--port=1"], "x86-64-v3"),
+        ([], [], ["job-17"], "x86-64-v2"),
+        ([], [], ["alias"], None),
+        ([], ["sh"], [], None),
+        (["entry", "job-1"], ["entry"], ["job-2"], "x86-64-v2"),
+        (["entry", "job-1"], ["entry"], ["/bin/server"], None),
+        (["entry", "server"], ["entry", "server"], ["-v"], "x86-64-v3"),
+        (["server", "a"], ["server"], ["sh"], "x86-64-v3"),
+    ],
+)
+def test_one_read_answers_for_every_argument_that_is_no_program(layout, read_for, command, args, level):
+    layout.image(FILES, **STARTS)
+    readings = kept(layout, ReadRequest("app", layout.digest, Launch.of(read_for), "shop"))
+
+    answer = ReadRequest("copy", layout.digest, Launch.of(command, args), "lab").answer(readings.get)
+
+    assert levels(answer) == (level and {"*": [level]})
+
+
+def test_a_failure_keeps_the_other_builds_needs_and_counts_for_its_own_namespace_alone(layout):
+    layout.index([layout.image(FILES, **STARTS), layout.image(b"junk" * 200, platform="linux/arm64")])
+    request = ReadRequest("app", layout.digest, Launch.of(["server"]), "shop")
+
+    readings = kept(layout, request)
+
+    assert request.answer(readings.get).failure.startswith("linux/arm64: layer 1 of 1: it is not a tar")
+    assert levels(request.answer(readings.get)) == {"linux/amd64": ["x86-64-v3"]}
+    assert ReadRequest("app", layout.digest, request.launch, "lab").answer(readings.get) is None
+
+
+def test_images_of_one_level_share_a_requirement_that_asks_nothing_of_other_platforms(layout):
+    claims = []
+    for name in ("a", "b"):
+        layout.index([layout.image({name: elf_file(level=2)}, Cmd=[f"/{name}"])])
+        claims += claims_of(kept(layout, ReadRequest("app", layout.digest, Launch())).values())
+
+    assert [claim.origin for claim in claims] == ["/a", "/b"]
+    assert claims[0].requirement == claims[1].requirement
+    assert claims[0].requirement.inferred
+    assert {name: bool(spec) for name, spec in claims[0].requirement.specs.items()} == {
+        "*": False,
+        "linux/amd64": True,
+    }
+
+
+@pytest.fixture
+def front(new_front):
+    return new_front()
+
+
+def isolated(image, digest, credential=None, **settings):
+    request = ReadRequest(image, digest, Launch(), "shop")
+    registries = Registries(hosts=[{"host": image.partition("/")[0], "plainHTTP": True}])
+    credentials = {image.rpartition(":")[0]: [credential]} if credential else {}
+    return request.answer(
+        read_isolated(Errand(request, credentials, registries, BinariesSettings(**settings))).get
+    )
+
+
+def test_the_process_reads_with_the_credential_that_it_is_given(crane, new_front, layout):
+    layout.image(FILES, **STARTS)
+    front = new_front(auth="bearer")
+    front.users["me"] = "secret-word"
+    image = front.image(crane.push_layout(layout.folder))
+
+    assert levels(isolated(image, layout.digest, Credential("pull", "me", "secret-word"))) == {
+        "*": ["x86-64-v3"]
+    }
+    assert "access denied" in isolated(image, layout.digest).failure
+
+
+def test_the_process_is_held_to_its_limits(crane, front, layout):
+    names = {f"{number:04}".ljust(4000, "x"): b"" for number in range(1000)}
+    layout.image(FILES | {"big": bytes(2 * MIB)}, **STARTS)
+    image = front.image(crane.push_layout(layout.folder))
+    assert "unpacks to more than the limit of 1 MiB" in isolated(image, layout.digest, maxImageMiB=1).failure
+
+    front.on("/blobs/", Reply(body=b"{}"))
+    assert "wrong digest" in isolated(image, layout.digest).failure
+
+    front.hang("/blobs/")
+    assert (
+        "longer than controller.binaries.timeout, 1s" in isolated(image, layout.digest, timeout="1s").failure
+    )
+
+    layout.image(*({f"{layer}/{name}": b"" for name in names} for layer in range(25)))
+    greedy = isolated(crane.push_layout(layout.folder), layout.digest, memoryMiB=96)
+    assert "more memory than controller.binaries.memoryMiB, 96" in greedy.failure
+
+
+def test_a_result_is_kept_on_disk_and_a_failure_is_not(crane, front, layout, tmp_path, monkeypatch):
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
+    layout.image(FILES, **STARTS)
+    request = ReadRequest(front.image(crane.push_layout(layout.folder)), layout.digest, Launch())
+
+    def audit():
+        with Finder(RegistryFlags()) as finder:
+            readings = DiskReadings(finder, tmp_path / "cache")
+            readings.read(request)
+            return request.answer(readings.get)
+
+    front.on("/blobs/", Reply(404))
+    assert "lacks the blob" in audit().failure
+    front.mend()
+    first, asked = audit(), len(front.requests)
+    assert (audit(), len(front.requests)) == (first, asked)
+    for file in (tmp_path / "cache").iterdir():
+        file.write_text("[")
+    assert levels(audit()) == levels(first) == {"*": ["x86-64-v3"]}
