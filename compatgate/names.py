@@ -74,5 +74,6 @@ class EventReason(StrEnum):
     RELEASED_UNVERIFIED = "ReleasedUnverified"
     BINARIES_NOT_READ = "BinariesNotRead"
     DRIFT = "NodeCompatibilityDrift"
+    INCOMPATIBLE_NODE = "IncompatibleNode"
     STRANDED = "PlacementStranded"
     INVALID_TOLERATION = "InvalidToleration"

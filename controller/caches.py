@@ -31,6 +31,7 @@ from compatgate.matching.features import FeatureStore
 from compatgate.objects import Json, Key
 from compatgate.placement.nodes import read_node
 from compatgate.placement.pods import is_gated, is_terminating
+from controller.audit.pods import AuditedPods
 from controller.placed.pods import PLACED_PODS, PlacedReader
 
 
@@ -42,11 +43,12 @@ class Caches:
         self.fleet = Fleet(
             config.pool_labels, config.controller.pool_ttl, shared=True, most_labels=config.label_capacity
         )
-        self.profiles = Profiles(client, config)
+        self.profiles = Profiles(client, config, namespace)
         self.policies = Policies(client)
         # A gate can come from anywhere, with or without our label; but a gated pod has no node.
         self.gated = Informer(client, Selection(PODS, fields="spec.nodeName="), _if_gated)
         self.placed = Informer(client, PLACED_PODS, PlacedReader())
+        self.audited = AuditedPods(partial(Informer, client), self.profiles)
         self.daemon_sets = Informer(client, Selection(DAEMON_SETS, page_size=100), read_daemon_set)
         self.nodes = Informer(client, Selection(NODES, page_size=250, watch_seconds=BRIEF_WATCH), read_node)
         read_report = partial(node_features.read_report, settings=config.node_features, store=store)
@@ -99,6 +101,8 @@ class Caches:
         self.all += [*self.policies.informers, self.readings.informer]
         if config.label_capacity:
             self.all.append(self.daemon_sets)
+        self.running: list[Informer[Any]] = [*self.all, self.audited.informer]
+        """Also those that nothing waits for."""
 
     def nodes_known(self) -> bool:
         """Nothing is decided about nodes before this."""

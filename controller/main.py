@@ -23,6 +23,7 @@ from compatgate.runtime.ops import new_registry, none_stuck, serve_ops
 from compatgate.runtime.process import collect_less_often, stop_on_signal
 from compatgate.runtime.tls import ServingCertificate
 from controller.api import Api
+from controller.audit.misplaced import MisplacedReconciler
 from controller.binaries.collector import ReadingsCollector
 from controller.binaries.reader import BinariesReader, read_for_pod
 from controller.caches import Caches
@@ -88,7 +89,7 @@ def main(
             part.resume()
 
     def lease_notes() -> dict[str, str | None]:
-        return {STALE_ANNOTATION: stale_caches(caches.all), **missing.lease_note()}
+        return {STALE_ANNOTATION: stale_caches(caches.running), **missing.lease_note()}
 
     election = Election(client, Key(namespace, LEASE_NAME), identity, take_over, lease_notes)
     writer = client.fenced(election.leading)
@@ -102,8 +103,8 @@ def main(
     needs: NeedsReader = NeedsReader(caches, lookups.get, binaries)
     gate = GateReconciler(context, labeller, needs, tallies.released)
     drift, stranded = DriftReconciler(context, evictor), StrandedReconciler(context, evictor, labeller)
-    missing = MissingEvents(context, election)
-    parts: list[Reconciler[Any]] = [labeller, gate, drift, stranded, missing]
+    missing, audit = MissingEvents(context, election), MisplacedReconciler(context, needs)
+    parts: list[Reconciler[Any]] = [labeller, gate, drift, stranded, missing, audit]
     parts += (
         PoolKeeper(context),
         Sweeper(context, labeller),
@@ -119,8 +120,9 @@ def main(
         part.watch()
 
     queues = [*loops, recorder.loop]
-    metrics.register(Gauges(election.leading, queues, gate.held, drift.count, stranded.count, labeller.count))
-    export_informers(caches.all, metrics)
+    counts = drift.count, stranded.count, audit.count, labeller.count
+    metrics.register(Gauges(election.leading, queues, gate.held, *counts))
+    export_informers(caches.running, metrics)
 
     extender = Extender(caches.view, records.fetch)
     certificate = ServingCertificate(cert_dir, metrics) if extender_address and cert_dir else None
@@ -132,7 +134,7 @@ def main(
         leaving = ["shutting down"] if stop.is_set() else []
         return [*leaving, *caches_whole(caches.all), *(certificate.faults() if certificate else ())]
 
-    serve_ops(ops_address, metrics, none_stuck([*caches.all, *queues, election]), ready)
+    serve_ops(ops_address, metrics, none_stuck([*caches.running, *queues, election]), ready)
     run(context, election, loops, stop)
     if extender.in_use:
         # Schedulers go on calling until they have heard that this replica is no longer ready.

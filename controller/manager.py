@@ -20,7 +20,7 @@ _IDLE_REQUIREMENT_SECONDS = 600.0
 def run(context: Context, election: Election, loops: Sequence[Loop[Any]], stop: threading.Event) -> None:
     """`loops` write to the cluster, so they work only on the leader. The caches stay current to the end."""
     caches, recorder = context.caches, context.recorder
-    for informer in caches.all:
+    for informer in caches.running:
         informer.start(threading.Event())
     caches.fleet.start(threading.Event())
     for loop in (*loops, recorder.loop):

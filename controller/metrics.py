@@ -59,6 +59,7 @@ class Gauges(Collector):
     held: Callable[[], Mapping[EventReason, int]]
     drifted: Callable[[], int]
     stranded: Callable[[], int]
+    misplaced: Callable[[], int]
     labelled: Callable[[], int]
 
     def collect(self) -> Iterator[Metric]:
@@ -67,6 +68,7 @@ class Gauges(Collector):
         for name, purpose, count in (
             ("drifted_pods", "Pods whose node no longer meets their requirements.", self.drifted),
             ("stranded_pods", "Unschedulable pods that a new pod's affinity would free.", self.stranded),
+            ("misplaced_pods", "Audited pods on a node that does not meet their needs.", self.misplaced),
             ("labelled_requirements", "Requirements that have a node label.", self.labelled),
         ):
             yield GaugeMetricFamily(f"compatgate_{name}", purpose, count() if leading else 0)

@@ -30,6 +30,7 @@ _STATS: Final = (
     Panel("Leaders", "short", {"": "sum(compatgate_leader)"}),
     Panel("Held pods", "short", {"": "sum(max by (reason) (compatgate_held_pods))"}),
     Panel("Drifted pods", "short", {"": "max(compatgate_drifted_pods)"}),
+    Panel("Misplaced pods", "short", {"": "max(compatgate_misplaced_pods)"}),
     Panel("Stranded pods", "short", {"": "max(compatgate_stranded_pods)"}),
     Panel("Certificate left", "s", {"": "min(compatgate_certificate_expiry_timestamp_seconds > 0) - time()"}),
 )
@@ -47,7 +48,8 @@ _GRAPHS: Final = (
 
 
 def dashboard() -> Json:
-    panels = [_panel(each, "stat", 4 * n, 0, 4, 4) for n, each in enumerate(_STATS)]
+    edges = [24 * n // len(_STATS) for n in range(len(_STATS) + 1)]
+    panels = [_panel(each, "stat", edges[n], 0, edges[n + 1] - edges[n], 4) for n, each in enumerate(_STATS)]
     panels += [_panel(each, "timeseries", n % 3 * 8, 4 + n // 3 * 8, 8, 8) for n, each in enumerate(_GRAPHS)]
     source = {"name": "datasource", "label": "Data source", "type": "datasource", "query": "prometheus"}
     return {

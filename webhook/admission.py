@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from compatgate.cluster.platforms import NodePlatforms
 from compatgate.cluster.policies import Policies
-from compatgate.cluster.profiles import Profiles
+from compatgate.cluster.profiles import Profiles, never_in_scope
 from compatgate.config.model import Webhook
 from compatgate.decision.admit import Admit, Reject, admit, as_written, is_exempt, needs_lookup
 from compatgate.decision.needs import needs_of
@@ -29,7 +29,7 @@ class Admission:
     readings: Readings
 
     def __call__(self, review: Review) -> Admit | Reject:
-        if review.pod is None or review.namespace in ("kube-system", self.namespace) or is_exempt(review.pod):
+        if review.pod is None or never_in_scope(review.namespace, self.namespace) or is_exempt(review.pod):
             return Admit("exempt")
         body, lifting = as_written(review.pod)
         pod, profile = view_of(body), self.profiles.for_new_pod(review.namespace)

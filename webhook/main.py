@@ -68,7 +68,7 @@ def main(
         collect_less_often()
         draining, never = threading.Event(), threading.Event()
         certificate = ServingCertificate(cert_dir, metrics)
-        profiles, policies = Profiles(client, config), Policies(client)
+        profiles, policies = Profiles(client, config, namespace), Policies(client)
         informers: list[Informer[Any]] = [profiles.informer, platforms.informer, *policies.informers]
         readings = RecordedReadings(client, namespace)
         if any(Source.BINARIES in profile.sources for profile in config.profiles):

@@ -1,6 +1,8 @@
-"""Which profile a namespace has chosen."""
+"""What a namespace has chosen: whether it is enforced or audited, and by which profile."""
 
 from dataclasses import dataclass
+from functools import partial
+from typing import Final
 
 from compatgate.config.model import Configuration, Profile
 from compatgate.kube.client import Client
@@ -9,11 +11,16 @@ from compatgate.kube.resources import NAMESPACES
 from compatgate.names import DEFAULT_PROFILE, ENABLED_LABEL, PROFILE_LABEL
 from compatgate.objects import Json, Key, labels_of
 
+MODES: Final = {"true": "Enforce", "audit": "Audit", "false": "Ignore"}
+"""By the label's value. The chart's namespaceSelector must agree with `read_choice`."""
+
 
 @dataclass(frozen=True, slots=True)
 class NamespaceChoice:
     enabled: bool = False
     profile: str = DEFAULT_PROFILE
+    audited: bool = False
+    """Only audited, and so not `enabled`."""
 
 
 class _Missing(Profile):
@@ -24,9 +31,17 @@ class _Missing(Profile):
         return self.note
 
 
-def read_choice(namespace: Json) -> NamespaceChoice:
+def never_in_scope(namespace: str, own: str) -> bool:
+    return namespace in ("kube-system", own)
+
+
+def read_choice(namespace: Json, config: Configuration, own: str) -> NamespaceChoice:
+    """`own` is the namespace that compatgate runs in."""
     labels = labels_of(namespace)
-    return NamespaceChoice(labels.get(ENABLED_LABEL) == "true", labels.get(PROFILE_LABEL, DEFAULT_PROFILE))
+    mode = MODES.get(labels.get(ENABLED_LABEL, ""), config.default_mode)
+    if never_in_scope(namespace["metadata"]["name"], own):
+        mode = "Ignore"
+    return NamespaceChoice(mode == "Enforce", labels.get(PROFILE_LABEL, DEFAULT_PROFILE), mode == "Audit")
 
 
 def chosen_profile(config: Configuration, namespace: str, choice: NamespaceChoice) -> Profile:
@@ -39,8 +54,9 @@ def chosen_profile(config: Configuration, namespace: str, choice: NamespaceChoic
 
 
 class Profiles:
-    def __init__(self, client: Client, config: Configuration) -> None:
-        self.informer = Informer(client, Selection(NAMESPACES), read_choice)
+    def __init__(self, client: Client, config: Configuration, own: str) -> None:
+        self._read = partial(read_choice, config=config, own=own)
+        self.informer = Informer(client, Selection(NAMESPACES), self._read)
         self._client = client
         self._config = config
 
@@ -49,7 +65,7 @@ class Profiles:
         choice = self._cached(namespace)
         if not choice.enabled:
             found = self._client.find(NAMESPACES, namespace)
-            choice = read_choice(found) if found else NamespaceChoice()
+            choice = self._read(found) if found else NamespaceChoice()
         return chosen_profile(self._config, namespace, choice)
 
     def for_placed_pod(self, namespace: str) -> Profile:

@@ -109,6 +109,8 @@ class Controller(Section):
     """How long a requirement's record and node label outlive the last pod that used them."""
     pool_ttl: PositiveDuration = duration("168h", alias="poolTTL")
     """How long the features of an empty pool are remembered."""
+    audit_interval: PositiveDuration = duration("30m")
+    """How often the images of audited pods are looked up again."""
     node_labels: NodeLabels = NodeLabels()
     evictions: Evictions = Evictions()
     binaries: BinariesSettings = BinariesSettings()
@@ -121,6 +123,8 @@ class Configuration(Section):
     """The kind of this file."""
     profiles: tuple[Profile, ...] = ()
     """The policies that namespaces choose from. If none is named `default`, one is added."""
+    default_mode: Literal["Ignore", "Audit", "Enforce"] = "Ignore"
+    """What becomes of a namespace whose `compatgate.io/enabled` label is not `true`, `audit` or `false`."""
     node_features: NodeFeatures = NodeFeatures()
     registries: Registries = Registries()
     webhook: Webhook = Webhook()

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _ABSENT_KIND_POLL = 2.0
+_UNWANTED_POLL = 0.2
 _STUCK_AFTER = 180.0
 BRIEF_WATCH: Final = 4
 """The `watch_seconds` of a cache that pods are placed by."""
@@ -68,6 +69,9 @@ class Informer(Generic[T]):
         self.synced = threading.Event()
         self.absent = False
         """The server does not have this kind. Stays true until a whole list has been read."""
+        self.wanted: Callable[[], bool] = lambda: True
+        """While it is false, nothing is asked of the server, and the kind counts as absent."""
+        self._to_reread: set[str] = set()
         self._client = client
         self._selection = selection
         self._convert = convert
@@ -91,6 +95,10 @@ class Informer(Generic[T]):
     def on_current(self, handler: Callable[[], None]) -> None:
         """Called whenever `current` may have turned true."""
         self._current_handlers.append(handler)
+
+    def reread(self, namespace: str) -> None:
+        """Soon, for when `convert` would now make something else of that namespace's objects."""
+        self._to_reread.add(namespace)
 
     def get(self, key: Key) -> T | None:
         return self._items.get(key)
@@ -118,9 +126,16 @@ class Informer(Generic[T]):
         while not stop.is_set():
             self._beat = time.monotonic()
             self._replay()
+            if not self.wanted():
+                self._be_absent()
+                stop.wait(_UNWANTED_POLL)
+                continue
             try:
                 if not self.version:
+                    self._to_reread.clear()
                     self._list()
+                while self._to_reread:
+                    self._list_namespace(self._to_reread.pop())
                 with suppress(_Abandon):
                     self._watch(stop)
             except Exception as error:
@@ -129,11 +144,9 @@ class Informer(Generic[T]):
     def _recover(self, error: Exception) -> float:
         self._currency.broke(str(error) if isinstance(error, ApiError) else type(error).__name__)
         if isinstance(error, NotFound) and self._selection.optional:
-            self.version = ""
             if not self.absent:
                 log.warning("the cluster does not have this kind; waiting for it", extra={"kind": self.name})
-                self.absent = True
-                self._finish_list(set())
+            self._be_absent()
             return _ABSENT_KIND_POLL
         self._failures += 1
         if isinstance(error, Gone) or "Too large resource version" in str(error):
@@ -147,6 +160,21 @@ class Informer(Generic[T]):
             self.version = ""
         asked = error.retry_after if isinstance(error, ApiError) else 0.0
         return max(asked, backoff(self._failures, first=0.2, most=4))
+
+    def _be_absent(self) -> None:
+        self.version = ""
+        if not self.absent:
+            self.absent = True
+            self._finish_list(set())
+
+    def _list_namespace(self, namespace: str) -> None:
+        """The watch goes on from before this list, so it may step back for a moment, but misses nothing."""
+        s = self._selection
+        seen = set(
+            map(self._accept, self._client.items(s.resource, namespace, s.labels, s.fields, s.page_size))
+        )
+        for key in [key for key in self._items if key.namespace == namespace and key not in seen]:
+            self._store(key, None)
 
     def _list(self) -> None:
         s, began = self._selection, time.monotonic()
@@ -193,7 +221,7 @@ class Informer(Generic[T]):
         if self._currency.broken:
             # A watch does not say when it has made up for a break. It shows that a list is worth trying.
             self.version = ""
-        if stop.is_set() or not self.version:
+        if stop.is_set() or not self.version or self._to_reread or not self.wanted():
             raise _Abandon
 
     def _drained(self, stop: threading.Event, at: float, silent: bool) -> None:

@@ -43,7 +43,7 @@ class DriftReconciler(Reconciler[Key]):
                 return self._drifted(key, pod, f"Node {pod.node} no longer meets {failure}", since)
             case Fits() if pod.drifted:
                 self.api.label_pod(key, pod.uid, {DRIFT_LABEL: None})
-            case CannotTell() if not all(map(self.records.get, pod.receipt.requirements)):
+            case CannotTell() if not all(map(self.records.get, pod.still_had.requirements)):
                 return Again(retry_after(self.loop.queue.waiting()))
         return Done()
 
@@ -57,7 +57,7 @@ class DriftReconciler(Reconciler[Key]):
 
     def _standing(self, pod: PlacedPod) -> Standing:
         with self.caches.view() as cluster:
-            return standing(recorded_needs(pod.receipt, self.records.get), pod.node, cluster)
+            return standing(recorded_needs(pod.still_had, self.records.get), pod.node, cluster)
 
     def _drifted(self, key: Key, pod: PlacedPod, note: str, since: float) -> Outcome:
         try:

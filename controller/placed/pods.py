@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 from sys import intern
-from typing import Any, Final, TypeVar
-from weakref import WeakValueDictionary
+from typing import Final
 
 from compatgate.cluster.references import labels_required_by
+from compatgate.decision.running import still_had
 from compatgate.kube.informer import Selection
 from compatgate.kube.resources import PODS
 from compatgate.names import DRIFT_LABEL, STATE_LABEL, TOLERATIONS_ANNOTATION, State
@@ -15,8 +15,7 @@ from compatgate.placement.forms import Form
 from compatgate.placement.nodes import Toleration, tolerations_of
 from compatgate.placement.receipt import Receipt, receipt_of, released_at
 from compatgate.placement.view import PodView, view_of
-
-T = TypeVar("T")
+from controller.sharing import Sharer
 
 PLACED_PODS: Final = Selection(
     PODS,
@@ -32,6 +31,8 @@ class PlacedPod:
     node: str
     """Empty until it is bound."""
     receipt: Receipt
+    still_had: Receipt
+    """The same, of only the images that have not been replaced since."""
     labels: tuple[str, ...]
     """The keys of the requirements whose node labels it relies on."""
     drifted: bool
@@ -47,7 +48,7 @@ class PlacedPod:
 
 class PlacedReader:
     def __init__(self) -> None:
-        self._shared: WeakValueDictionary[int, Any] = WeakValueDictionary()
+        self._share = Sharer()
 
     def __call__(self, pod: Json) -> PlacedPod | None:
         if pods.is_finished(pod) or (receipt := receipt_of(pod)) is None:
@@ -59,10 +60,12 @@ class PlacedReader:
         # A pod with a list of names falls back on its labels only if it finds no room there.
         relies = stuck or receipt.form is Form.NODE_LABEL or "nodeName" in pod["spec"]
         labels = labels_required_by(pod) if relies else ()
+        receipt = self._share(receipt)
         return PlacedPod(
             uid=pod["metadata"]["uid"],
             node=intern(pod["spec"].get("nodeName", "")),
-            receipt=self._share(receipt),
+            receipt=receipt,
+            still_had=still_had(pod, receipt),
             released=released_at(pod),
             labels=tuple(map(intern, sorted(labels))),
             drifted=DRIFT_LABEL in labels_of(pod),
@@ -72,8 +75,3 @@ class PlacedReader:
             tolerations=() if thresholds is None else tolerations_of(pod),
             unscheduled=self._share(replace(view_of(pod, receipt), body={})) if stuck else None,
         )
-
-    def _share(self, fresh: T) -> T:
-        """A workload's replicas all have the same, and a list of names is large."""
-        shared: T = self._shared.setdefault(hash(fresh), fresh)
-        return shared if shared == fresh else fresh

@@ -9,6 +9,7 @@ from compatgate.cli.inputs.registries import look_up
 from compatgate.cli.options import Cluster, RegistryFlags
 from compatgate.cli.render.output import warn
 from compatgate.cluster.profiles import NamespaceChoice, chosen_profile, read_choice
+from compatgate.config.model import Configuration
 from compatgate.decision.needs import ImageNeeds, Needs, needs_of, recorded_needs
 from compatgate.decision.sourcing import queries_for
 from compatgate.image.reference import pinned
@@ -22,7 +23,8 @@ from compatgate.placement.view import view_of
 def gather(cluster: Cluster, name: str, flags: RegistryFlags) -> PodFacts:
     if (body := cluster.client.find(PODS, name, cluster.namespace)) is None:
         raise CommandError(f"namespace {cluster.namespace} has no pod {name}")
-    config, choice, receipt = installed_config(cluster), _choice(cluster), receipt_of(body)
+    config, receipt = installed_config(cluster), receipt_of(body)
+    choice = _choice(cluster, config)
     pod = view_of(body, receipt)
     profile = chosen_profile(config, cluster.namespace, choice or NamespaceChoice())
     recorded = _recorded(cluster, receipt or Receipt())
@@ -47,9 +49,11 @@ def _recorded(cluster: Cluster, receipt: Receipt) -> dict[str, ImageNeeds]:
     return {name: each for each in checked for name in (each.image, pinned(each.image, each.digest or ""))}
 
 
-def _choice(cluster: Cluster) -> NamespaceChoice | None:
+def _choice(cluster: Cluster, config: Configuration) -> NamespaceChoice | None:
     try:
-        return read_choice(cluster.client.get(NAMESPACES, cluster.namespace))
+        return read_choice(
+            cluster.client.get(NAMESPACES, cluster.namespace), config, cluster.install_namespace
+        )
     except Forbidden:
         warn(f"you may not read the namespace {cluster.namespace}, so the default profile is assumed")
         return None

@@ -16,7 +16,7 @@ from compatgate.cli.explain.rules import report_sets
 from compatgate.cli.inputs.inventory import candidates_in
 from compatgate.cli.render.output import counted, some
 from compatgate.cli.render.verdicts import DescribedNode, group, judge_all
-from compatgate.cluster.profiles import NamespaceChoice
+from compatgate.cluster.profiles import NamespaceChoice, never_in_scope
 from compatgate.config.model import Profile
 from compatgate.decision.cluster import ClusterView
 from compatgate.decision.decide import decide
@@ -220,6 +220,10 @@ def _circumstances(facts: PodFacts) -> Iterator[str]:
     if not is_gated(pod) and STATE_LABEL not in labels_of(pod):
         if labels_of(pod).get(SKIP_LABEL) == "true":
             yield f"compatgate does not restrict it, as it is labelled {SKIP_LABEL}=true."
+        elif facts.choice and facts.choice.audited:
+            yield "compatgate does not restrict it, as its namespace is only audited."
+        elif facts.choice and never_in_scope(key_of(pod).namespace, ""):
+            yield "compatgate never restricts the pods of kube-system."
         elif facts.choice and not facts.choice.enabled:
             yield f"compatgate does not restrict it, as its namespace is not labelled {ENABLED_LABEL}=true."
         elif facts.needs.claims:

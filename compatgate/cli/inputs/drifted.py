@@ -8,6 +8,7 @@ from compatgate.cli.options import Cluster
 from compatgate.cli.render.output import progress
 from compatgate.cluster.references import LIVE_PODS
 from compatgate.decision.needs import recorded_needs
+from compatgate.decision.running import still_had
 from compatgate.decision.standing import CannotTell, Fails, standing
 from compatgate.kube.resources import PODS
 from compatgate.names import DRIFT_LABEL
@@ -32,7 +33,7 @@ def read_drifted(cluster: Cluster, namespace: str | None) -> list[Drifted]:
     recorded = cache(lambda key: recorded_requirement(cluster, key))
 
     def why(pod: Json, node: str) -> str:
-        match standing(recorded_needs(receipt_of(pod) or Receipt(), recorded), node, view):
+        match standing(recorded_needs(still_had(pod, receipt_of(pod) or Receipt()), recorded), node, view):
             case Fails() as failure:
                 return f"Node {node} no longer meets {failure}"
             case CannotTell(doubt):

@@ -21,7 +21,7 @@ from compatgate.kube.resources import (
     SECRETS,
     WEBHOOK_CONFIGURATIONS,
 )
-from compatgate.names import DRIFT_LABEL, ENABLED_LABEL, GATE, LEASE_NAME, STATE_LABEL, State
+from compatgate.names import DRIFT_LABEL, GATE, LEASE_NAME, STATE_LABEL, State
 from compatgate.objects import Json, Key, key_of
 from compatgate.placement.nodes import Node, read_node
 
@@ -44,8 +44,8 @@ class Installation:
             return error
 
     @cached_property
-    def labelled_namespaces(self) -> list[Json]:
-        return list(self.client.items(NAMESPACES, labels=ENABLED_LABEL))
+    def namespaces(self) -> list[Json]:
+        return list(self.client.items(NAMESPACES))
 
     def deployment(self, name: str) -> Json | None:
         return self.client.find(DEPLOYMENTS, name, self.namespace)

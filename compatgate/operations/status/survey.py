@@ -9,6 +9,7 @@ from compatgate.config.model import Configuration
 from compatgate.installation import CERTS, CONTROLLER, WEBHOOK
 from compatgate.kube.errors import Forbidden
 from compatgate.names import Source
+from compatgate.objects import Json
 from compatgate.operations.removal.gates import gated_pods
 from compatgate.operations.status import nodes, servers, workloads
 from compatgate.operations.status.facts import Installation
@@ -41,7 +42,7 @@ def _configuration(facts: Installation) -> Iterator[Diagnosis]:
 def _webhook(facts: Installation) -> Iterator[Diagnosis]:
     yield from servers.check_registration(facts.registration, facts.namespace)
     if facts.registration:
-        spaces = workloads.opted_in(facts.labelled_namespaces, facts.namespace)
+        spaces = _enforced(facts)
         live = (each["metadata"]["name"] for each in spaces if "deletionTimestamp" not in each["metadata"])
         name = next(live, None)
         fault = facts.trial_admission(name) if name else None
@@ -68,19 +69,19 @@ def _nodes(facts: Installation) -> Iterator[Diagnosis]:
     by_platform = any(Source.PLATFORM in profile.sources for profile in config.profiles)
     yield nodes.check_coverage(facts.nodes, facts.reports, config.node_features, by_platform)
     yield from nodes.check_installs(facts.reports or (), config.node_features)
-    served = workloads.opted_in(facts.labelled_namespaces, facts.namespace)
-    in_use = (config.profile(read_choice(each).profile) for each in served)
+    served = _enforced(facts)
+    in_use = (config.profile(read_choice(each, config, facts.namespace).profile) for each in served)
     yield from nodes.check_karpenter(facts.nodes, filter(None, in_use))
 
 
 def _namespaces(facts: Installation) -> Iterator[Diagnosis]:
     config = _valid_config(facts)
-    yield from workloads.check_namespaces(facts.labelled_namespaces, facts.namespace, config)
+    yield from workloads.check_namespaces(facts.namespaces, facts.namespace, config)
     homes = {(config or Configuration()).node_features.namespace}
     # The check of the nodes reports that refusal.
     with suppress(Forbidden):
         homes.update(report.namespace for report in facts.reports or () if report.from_worker)
-    served = workloads.opted_in(facts.labelled_namespaces, facts.namespace)
+    served = _enforced(facts)
     yield from workloads.check_nfd_namespaces(served, homes)
 
 
@@ -90,6 +91,11 @@ def _pods(facts: Installation) -> Iterator[Diagnosis]:
     yield from workloads.check_held(gated, events, time.time())
     yield from workloads.check_stranded(unscheduled, events)
     yield from workloads.check_drifted(facts.drifted_pods())
+
+
+def _enforced(facts: Installation) -> list[Json]:
+    config = _valid_config(facts) or Configuration()
+    return [each for each in facts.namespaces if read_choice(each, config, facts.namespace).enabled]
 
 
 def _valid_config(facts: Installation) -> Configuration | None:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence, Set
 
-from compatgate.cluster.profiles import chosen_profile, read_choice
+from compatgate.cluster.profiles import MODES, chosen_profile, never_in_scope, read_choice
 from compatgate.config.model import Configuration
 from compatgate.names import ENABLED_LABEL, EventReason
 from compatgate.objects import Json, Key, created_at, key_of, labels_of, parse_time
@@ -24,27 +24,25 @@ _REMEDIES = {
 }
 
 
-def opted_in(labelled: Iterable[Json], own: str) -> list[Json]:
-    return [
-        each
-        for each in labelled
-        if read_choice(each).enabled and each["metadata"]["name"] not in ("kube-system", own)
-    ]
-
-
-def check_namespaces(labelled: Sequence[Json], own: str, config: Configuration | None) -> Iterator[Diagnosis]:
-    served = [each["metadata"]["name"] for each in opted_in(labelled, own)]
-    if served:
+def check_namespaces(spaces: Sequence[Json], own: str, config: Configuration | None) -> Iterator[Diagnosis]:
+    settings = config or Configuration()
+    choices = {each["metadata"]["name"]: read_choice(each, settings, own) for each in spaces}
+    if served := [name for name, choice in choices.items() if choice.enabled]:
         yield ok(f"{len(served):,} opted in: {some_of(served)}")
-    else:
+    if audited := [name for name, choice in choices.items() if choice.audited]:
+        yield ok(f"{len(audited):,} audited: {some_of(audited)}")
+    if not served and not audited:
         yield warning("none has opted in", f"kubectl label namespace NAME {ENABLED_LABEL}=true")
-    for each in labelled:
-        name, choice, value = each["metadata"]["name"], read_choice(each), labels_of(each)[ENABLED_LABEL]
-        if value not in ("true", "false"):
-            yield warning(f"{name} has {ENABLED_LABEL}={value}, which does not opt in", "Set it to true.")
-        elif choice.enabled and name not in served:
+    for each, (name, choice) in zip(spaces, choices.items(), strict=True):
+        value = labels_of(each).get(ENABLED_LABEL)
+        if value is not None and value not in MODES:
+            means = "does not opt in" if settings.default_mode == "Ignore" else "does not opt out"
+            yield warning(
+                f"{name} has {ENABLED_LABEL}={value}, which {means}", "Set it to true, audit or false."
+            )
+        elif value in ("true", "audit") and never_in_scope(name, own):
             yield warning(f"{name} is labelled, but is never in scope", "Remove the label.")
-        elif choice.enabled and config:
+        elif (choice.enabled or choice.audited) and config:
             profile = chosen_profile(config, name, choice)
             if profile.fault:
                 yield error(f"{name} asks for the unknown profile {choice.profile}", f"{profile.fault}.")
@@ -54,7 +52,7 @@ def check_nfd_namespaces(served: Iterable[Json], nfd: Set[str]) -> Iterator[Diag
     for name in sorted(nfd & {each["metadata"]["name"] for each in served}):
         yield warning(
             f"{name} has opted in, and NFD runs there: a worker could be held until it has run",
-            f"kubectl label namespace {name} {ENABLED_LABEL}-",
+            f"kubectl label namespace {name} {ENABLED_LABEL}=false --overwrite",
         )
 
 

@@ -78,6 +78,13 @@ groups:
         annotations:
           summary: "{{ $value }} pods run on nodes that no longer meet their images' requirements."
           description: "`compatgate drift` lists them."
+      - alert: CompatGatePodsMisplaced
+        expr: max(compatgate_misplaced_pods) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} pods that compatgate did not place are on nodes that cannot run their images."
+          description: "`compatgate audit -A` lists their workloads, each with the reason and the next step."
       - alert: CompatGatePodsStranded
         expr: max(compatgate_stranded_pods) > 0
         for: 10m

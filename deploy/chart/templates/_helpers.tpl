@@ -39,8 +39,13 @@ egress:
 namespaceSelector:
   matchExpressions:
     - key: compatgate.io/enabled
+      {{- if eq (toString .Values.config.defaultMode) "Enforce" }}
+      operator: NotIn
+      values: ["false", "audit"]
+      {{- else }}
       operator: In
       values: ["true"]
+      {{- end }}
     - key: kubernetes.io/metadata.name
       operator: NotIn
       values: {{ list "kube-system" .Release.Namespace | uniq | toJson }}

@@ -1,0 +1,1 @@
+"""Audit mode: bound pods that were not checked as they now run."""

@@ -1,0 +1,61 @@
+"""The watch on bound pods, and the little that is kept of each."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from sys import intern
+from typing import Final
+
+from compatgate.cluster.profiles import NamespaceChoice, Profiles
+from compatgate.cluster.references import LIVE_PODS
+from compatgate.decision.admit import is_exempt
+from compatgate.decision.running import unchecked
+from compatgate.kube.informer import Informer, Selection
+from compatgate.kube.resources import PODS
+from compatgate.objects import Json, Key
+from compatgate.placement.constraints import Constraints
+from compatgate.placement.pods import is_terminating
+from compatgate.placement.receipt import receipt_of
+from compatgate.placement.view import PodView, view_of
+from controller.sharing import Sharer
+
+_BOUND: Final = Selection(PODS, fields=f"spec.nodeName!=,{LIVE_PODS}", page_size=250, name="audited-pods")
+
+
+@dataclass(frozen=True, slots=True)
+class AuditedPod:
+    uid: str
+    node: str
+    view: PodView
+    """Of only the containers to be judged, and without what says where it may go."""
+
+
+class AuditedPods:
+    """Watches only while some namespace is audited or enforced, and keeps only the pods of those."""
+
+    def __init__(self, watch: Callable[..., Informer[AuditedPod]], profiles: Profiles) -> None:
+        self._namespaces: set[str] = set()
+        self._share = Sharer()
+        self.informer = watch(_BOUND, self._read)
+        self.informer.wanted = lambda: bool(self._namespaces) and profiles.informer.synced.is_set()
+        profiles.informer.on_change(self._namespace_changed)
+
+    def _read(self, pod: Json) -> AuditedPod | None:
+        if pod["metadata"]["namespace"] not in self._namespaces or is_exempt(pod) or is_terminating(pod):
+            return None
+        if not (containers := unchecked(pod, receipt_of(pod))):
+            return None
+        view = replace(
+            view_of(pod),
+            containers=containers,
+            own=Constraints(),
+            written=Constraints(),
+            tolerations=(),
+            node="",
+            body={},
+        )
+        return AuditedPod(pod["metadata"]["uid"], intern(pod["spec"]["nodeName"]), self._share(view))
+
+    def _namespace_changed(self, key: Key, _old: NamespaceChoice | None, new: NamespaceChoice | None) -> None:
+        if (new is not None and (new.enabled or new.audited)) != (key.name in self._namespaces):
+            self._namespaces ^= {key.name}
+            self.informer.reread(key.name)

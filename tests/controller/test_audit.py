@@ -1,0 +1,135 @@
+import time
+import tracemalloc
+
+import pytest
+
+from compatgate.cluster.profiles import read_choice
+from compatgate.config.model import Configuration
+from compatgate.image.answers import Artifact, FailureCause, Found, Unknown
+from compatgate.matching.requirement import ANY_PLATFORM
+from compatgate.names import ENABLED_LABEL
+from compatgate.spec.parse import parse_spec
+from controller.audit.misplaced import MisplacedReconciler
+from controller.needs import NeedsReader
+from sandbox import objects
+from tests.controller.rig import Rig, see, unsee, work
+
+NEEDS_AVX = Found("sha256:1", {ANY_PLATFORM: Artifact("sha256:2", parse_spec(objects.needs("AVX")))})
+DOWN = Unknown(FailureCause.UNREACHABLE, "it is down", "wait")
+
+
+class Audit:
+    def __init__(self):
+        self.rig, self.answer, self.asked = Rig(), NEEDS_AVX, []
+        self.pods = self.rig.caches.audited.informer
+        self.needs = NeedsReader(self.rig.caches, self.look_up)
+        self.part = MisplacedReconciler(self.rig.context, self.needs)
+        self.part.watch()
+        self.rig.node("old")
+
+    def look_up(self, query):
+        self.asked.append(query)
+        return self.answer
+
+
+@pytest.fixture
+def audit():
+    return Audit()
+
+
+@pytest.fixture
+def later(monkeypatch):
+    def move(seconds):
+        monkeypatch.setattr(time, "monotonic", lambda real=time.monotonic: real() + seconds)
+
+    return move
+
+
+def bound(name, image="r.example/app:1"):
+    body = objects.pod("app", image, nodeName="old")
+    body["metadata"] |= {"name": name, "namespace": "shop", "uid": name.rjust(36)}
+    return body
+
+
+def test_replicas_share_one_look_up_which_is_not_kept_fresh(audit):
+    for number in range(50):
+        see(audit.pods, bound(f"app-{number}"))
+    work(audit.part)
+    assert audit.part.count() == 50
+    audit.rig.node("old", "AVX")
+    audit.part.resume()
+    work(audit.part)
+    assert (audit.part.count(), len(audit.asked)) == (0, 1)
+
+
+def test_a_pod_stays_misplaced_through_an_outage_of_its_registry(audit, later):
+    see(audit.pods, bound("app"))
+    work(audit.part)
+    audit.answer = DOWN
+    later(1800)
+    audit.part.resume()
+    work(audit.part)
+    assert (audit.part.count(), len(audit.asked)) == (1, 2)
+    unsee(audit.pods, bound("app"))
+    work(audit.part)
+    assert audit.part.count() == 0
+
+
+@pytest.mark.parametrize("first", [None, DOWN])
+def test_a_late_answer_is_acted_on(audit, later, first):
+    audit.answer = first
+    see(audit.pods, bound("app"))
+    work(audit.part)
+    assert audit.rig.events() == []
+    audit.answer = NEEDS_AVX
+    later(1)
+    audit.needs.answer_changed(audit.asked[0])
+    work(audit.part)
+    assert audit.rig.reasons() == ["IncompatibleNode"]
+
+
+def test_many_images_are_asked_for_a_few_at_a_time(audit, later, monkeypatch):
+    monkeypatch.setattr(time, "monotonic", lambda now=time.monotonic(): now)  # noqa: B008
+    for number in range(100):
+        see(audit.pods, bound(f"app-{number}", f"r.example/app:{number}"))
+    work(audit.part)
+    later(1.01)
+    audit.part.resume()
+    work(audit.part)
+    assert len(audit.asked) == 21
+
+
+def test_a_pod_takes_under_two_kilobytes(audit):
+    tracemalloc.start()
+    for number in range(2000):
+        see(audit.pods, bound(f"app-{number}", f"r.example/app:{number // 10}"))
+    size, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert len(audit.pods) == 2000
+    assert size / 2000 < 2048
+
+
+def test_bound_pods_are_watched_only_while_a_namespace_wants_it(audit):
+    assert audit.pods.wanted()
+    see(audit.rig.caches.profiles.informer, {"metadata": {"name": "shop"}})
+    assert not audit.pods.wanted()
+
+
+@pytest.mark.parametrize(
+    ("default", "name", "value", "enforced", "audited"),
+    [
+        ("Ignore", "shop", None, False, False),
+        ("Ignore", "shop", "audit", False, True),
+        ("Audit", "shop", None, False, True),
+        ("Audit", "shop", "true", True, False),
+        ("Audit", "shop", "false", False, False),
+        ("Enforce", "shop", "False", True, False),
+        ("Enforce", "shop", "audit", False, True),
+        ("Enforce", "kube-system", "true", False, False),
+        ("Audit", "ours", None, False, False),
+    ],
+)
+def test_a_label_beats_the_default_mode(default, name, value, enforced, audited):
+    namespace = {"metadata": {"name": name, "labels": {ENABLED_LABEL: value} if value else {}}}
+    choice = read_choice(namespace, Configuration.model_validate({"defaultMode": default}), "ours")
+    assert (choice.enabled, choice.audited) == (enforced, audited)
