@@ -1,5 +1,8 @@
 """The reconcilers of released pods, of labels and of records."""
 
+import time
+from types import SimpleNamespace
+
 import pytest
 
 from compatgate.cluster.records import RequirementRecord, requirement_record_name
@@ -53,6 +56,22 @@ def test_a_drifted_pod_is_labelled_and_evicted_only_if_asked_and_it_has_somewher
     work(drift)
     assert rig.api.label_pod.call_args.args[2] == {DRIFT_LABEL: "true"}
     assert rig.api.evict.called == evicted
+
+
+def test_drift_that_passes_within_the_settling_period_evicts_nothing(monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: now, time=time.time)
+    for module in ("drift", "eviction"):
+        monkeypatch.setattr(f"controller.placed.{module}.time", clock)
+    rig = Rig(profiles=[{"name": "default", "onDrift": "Evict"}])
+    drift = watching(DriftReconciler(rig.context, rig.evictor))
+    rig.node("a", "AVX2")
+    place(rig, "a")
+    rig.node("b", "AVX2")
+    for now, flags in [(0, []), (29, ["AVX2"]), (31, []), (60, []), (61, [])]:
+        assert not rig.api.evict.called, now
+        rig.node("a", *flags)
+        work(drift)
+    assert rig.api.evict.called
 
 
 def test_a_pod_is_stranded_once_a_replacement_could_use_a_node_that_it_cannot():

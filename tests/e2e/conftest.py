@@ -51,7 +51,8 @@ def values_for(item):
     profiles = {profile["name"]: profile for profile in map(profile_of, item.session.items) if profile}
     own = marked(item, "values")
     listed = [*own.get("config", {}).get("profiles", ()), *profiles.values()]
-    return overlay(own, {"config": {"profiles": listed}})
+    brisk = {"config": {"controller": {"evictions": {"settle": "1s"}}}}
+    return overlay(overlay(brisk, own), {"config": {"profiles": listed}})
 
 
 class Shared:

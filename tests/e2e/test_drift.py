@@ -138,6 +138,7 @@ def strand(fleet, namespace, image):
     return name
 
 
+@pytest.mark.profile(placement="Names")
 def test_a_stranded_pod_is_told_which_nodes_it_could_use(sandbox, fleet, namespace, push):
     name = strand(fleet, namespace, push(needs("AVX2")))
     assert "could also use roomy. Recreate the pod" in namespace.wait_event(name, STRANDED)
@@ -146,6 +147,7 @@ def test_a_stranded_pod_is_told_which_nodes_it_could_use(sandbox, fleet, namespa
 
 
 @evicting
+@pytest.mark.profile(placement="Names")
 def test_a_stranded_pod_is_evicted_and_its_replacement_bound_to_the_new_node(fleet, namespace, push):
     name = strand(fleet, namespace, push(needs("AVX2")))
     bindings = namespace.wait_all_bound(2)

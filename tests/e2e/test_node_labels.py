@@ -58,7 +58,7 @@ def test_auto_changes_to_a_label_above_100_nodes_and_the_affinity_stays_small(sa
     sandbox.settle()
     image = push(needs("AUTO"))
     at_100 = released(namespace, image)
-    assert "matchExpressions" not in json.dumps(at_100["spec"]["affinity"])
+    assert json.dumps(at_100["spec"]["affinity"]).count("matchFields") == 100
 
     add("one-more", "AUTO")
     sandbox.settle()
