@@ -38,7 +38,7 @@ _CONTROLLERS: Final = (
 _FLAGS_FROM_1_34: Final = (
     # It needs a newer etcd, and would say so in the log several times a second.
     "--feature-gates=SizeBasedListCostEstimate=false",
-    "--feature-gates=MutatingAdmissionPolicy=true",
+    "--feature-gates=MutatingAdmissionPolicy=true,ImageVolume=true",
     "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
 )
 

@@ -70,6 +70,7 @@ def test_drift_that_passes_within_the_settling_period_evicts_nothing(monkeypatch
     for now, flags in [(0, []), (29, ["AVX2"]), (31, []), (60, []), (61, [])]:
         assert not rig.api.evict.called, now
         rig.node("a", *flags)
+        drift.resume()
         work(drift)
     assert rig.api.evict.called
 

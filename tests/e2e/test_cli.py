@@ -89,6 +89,7 @@ def test_a_held_pod_is_explained_by_image_set_and_rule(fleet, namespace, push, e
     assert cli("check", image).code == 0
 
 
+@pytest.mark.profile(placement="Names")
 def test_the_pods_own_constraints_are_told_apart_from_ours(fleet, namespace, push, explain):
     fleet.add("elsewhere", features("AVX2"), {"zone": "b"})
     namespace.run("web", push(needs("AVX2")), affinity=required(label_in("zone", "a")))

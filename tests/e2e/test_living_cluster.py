@@ -151,6 +151,8 @@ def test_a_record_that_is_deleted_in_use_is_written_again(sandbox, fleet, namesp
 
 
 def test_an_image_volume_is_checked(sandbox, fleet, namespace, push):
+    if sandbox.plane.version < (1, 34):
+        pytest.skip("this API server has no image volumes")
     fleet.add("fits", features("AVX2"))
     fleet.add("old", features())
     volumes = [{"name": "plugin", "image": {"reference": push(needs("AVX2"))}}]
