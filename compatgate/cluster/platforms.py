@@ -49,11 +49,12 @@ class NodePlatforms:
         return None if node is None else self._kind(node).platform or None
 
     def all(self) -> frozenset[str]:
-        """Empty if a pod might land on any. Windows is listed with each build number too.
+        """Empty if a pod might land on any, or nodes may have joined unseen.
 
-        A platform stays once its last node has gone, since an autoscaler may bring it back.
+        Windows is listed with each build number too. A platform stays once its last node has gone, since an
+        autoscaler may bring it back.
         """
-        return self._seen if self.informer.synced.is_set() and not self._open else frozenset()
+        return self._seen if self.informer.current() and not self._open else frozenset()
 
     def _changed(self, _key: Key, _old: object, node: object) -> None:
         if node is None:

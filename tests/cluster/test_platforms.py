@@ -33,7 +33,7 @@ def watch(client):
         platforms = NodePlatforms.watching(client, parse_config(config))
         assert platforms.all() == frozenset()
         platforms.informer.start(stop)
-        wait_for(platforms.informer.synced.is_set, "the nodes to be listed")
+        wait_for(platforms.informer.current, "the nodes to be listed")
         return platforms
 
     yield start

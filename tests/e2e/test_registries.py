@@ -172,6 +172,29 @@ def test_each_fault_holds_the_pod_and_says_why_until_the_registry_recovers(
         assert_placed(sandbox, namespace, name)
 
 
+def test_the_event_for_a_preloaded_image_names_the_policy_that_frees_it(sandbox, namespace, repo, front):
+    namespace.run("app", repo.at(front))
+    namespace.wait_event("app", FAILED, "only on the nodes, write a CompatibilityPolicy with ignore")
+    policy = {
+        "apiVersion": "compatgate.io/v1alpha1",
+        "kind": "CompatibilityPolicy",
+        "metadata": {"name": "preloaded", "namespace": namespace.name},
+        "spec": {
+            "images": [{"repository": repo.at(front, "")}],
+            "ignore": ["Artifact", "Platform", "CUDA", "Binaries"],
+        },
+    }
+    sandbox.plane.kubectl("apply", "--filename=-", stdin=json.dumps(policy))
+    assert namespace.wait_bound("app")
+
+
+def test_a_pod_with_nine_specs_of_a_megabyte_is_released(sandbox, namespace, repo, front):
+    for number in range(9):
+        repo.image(f"{AVX}# {number}{'.' * 1_000_000}\n", str(number))
+    namespace.run("app", *(repo.at(front, f":{number}") for number in range(9)))
+    assert_placed(sandbox, namespace, "app")
+
+
 def test_correcting_the_image_frees_the_pod(sandbox, namespace, repo, front):
     repo.image(AVX)
     with socket.socket() as unused:
@@ -358,10 +381,3 @@ def test_the_operators_ca_secret_and_timeout_apply(sandbox, namespace, repo, new
     assert_placed(sandbox, namespace, "trusted")
     assert "caBundle" in namespace.wait_event("untrusted", FAILED, "TLS")
     namespace.wait_event("dripping", FAILED, "timeout")
-
-
-def test_a_pod_with_nine_specs_of_a_megabyte_is_released(sandbox, namespace, repo, front):
-    for number in range(9):
-        repo.image(f"{AVX}# {number}{'.' * 1_000_000}\n", str(number))
-    namespace.run("app", *(repo.at(front, f":{number}") for number in range(9)))
-    assert_placed(sandbox, namespace, "app")

@@ -62,6 +62,15 @@ def test_a_lost_artifact_holds_until_it_is_attached_again(start, client, clock, 
     assert specs(client.ask(image)) == {"linux/amd64": AMX}
 
 
+def test_detaching_a_lost_artifact_leaves_none(start, client):
+    registry = start()
+    repo = Repo(registry.address)
+    image = repo.image(AVX)
+    registry.collect_garbage()
+    assert cli("detach", repo.at(registry)).code == 0
+    assert client.ask(repo.at(registry)) == Absent(image["digest"])
+
+
 def test_a_pull_through_cache_hides_an_artifact_unless_the_origin_is_asked(start, repo, front, new_client):
     image, plain = repo.image(AVX), repo.image(tag="plain")
     entry = {**LOOPBACK, "host": front.address, "mirrors": [start(upstream=front.url).address]}

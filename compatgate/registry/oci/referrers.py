@@ -97,7 +97,7 @@ def _newest(
         raise Dangling(
             FailureCause.BAD_RESPONSE,
             doubt,
-            "attach the artifact again, or remove it from the image's referrers",
+            "attach the artifact again, or take it off with `compatgate detach`",
         )
     return best
 
