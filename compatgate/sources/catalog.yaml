@@ -560,11 +560,8 @@ items:
     compatibilities:
     - rules:
       - name: compute capability 7.5
-        matchAny:
-        - matchFeatures:
-          - {feature: gpu.nvidia, matchExpressions: {compute: {op: Ge, type: version, value: ["7.5"]}}}
-        - matchFeatures:
-          - {feature: gpu.nvidia, matchExpressions: {compute: {op: DoesNotExist}}}
+        matchFeatures:
+        - {feature: gpu.nvidia, matchExpressions: {compute: {op: Ge, type: version, value: ["7.5"]}}}
 
 - apiVersion: compatgate.io/v1alpha1
   kind: ClusterCompatibilityPolicy
@@ -581,11 +578,8 @@ items:
     compatibilities:
     - rules:
       - name: compute capability 8.0
-        matchAny:
-        - matchFeatures:
-          - {feature: gpu.nvidia, matchExpressions: {compute: {op: Ge, type: version, value: ["8.0"]}}}
-        - matchFeatures:
-          - {feature: gpu.nvidia, matchExpressions: {compute: {op: DoesNotExist}}}
+        matchFeatures:
+        - {feature: gpu.nvidia, matchExpressions: {compute: {op: Ge, type: version, value: ["8.0"]}}}
 
 - apiVersion: compatgate.io/v1alpha1
   kind: ClusterCompatibilityPolicy
@@ -602,11 +596,8 @@ items:
     compatibilities:
     - rules:
       - name: compute capability 8.6
-        matchAny:
-        - matchFeatures:
-          - {feature: gpu.nvidia, matchExpressions: {compute: {op: Ge, type: version, value: ["8.6"]}}}
-        - matchFeatures:
-          - {feature: gpu.nvidia, matchExpressions: {compute: {op: DoesNotExist}}}
+        matchFeatures:
+        - {feature: gpu.nvidia, matchExpressions: {compute: {op: Ge, type: version, value: ["8.6"]}}}
 
 - apiVersion: compatgate.io/v1alpha1
   kind: ClusterCompatibilityPolicy
@@ -623,11 +614,8 @@ items:
     compatibilities:
     - rules:
       - name: compute capability 8.9
-        matchAny:
-        - matchFeatures:
-          - {feature: gpu.nvidia, matchExpressions: {compute: {op: Ge, type: version, value: ["8.9"]}}}
-        - matchFeatures:
-          - {feature: gpu.nvidia, matchExpressions: {compute: {op: DoesNotExist}}}
+        matchFeatures:
+        - {feature: gpu.nvidia, matchExpressions: {compute: {op: Ge, type: version, value: ["8.9"]}}}
 
 - apiVersion: compatgate.io/v1alpha1
   kind: ClusterCompatibilityPolicy
@@ -644,11 +632,8 @@ items:
     compatibilities:
     - rules:
       - name: compute capability 9.0
-        matchAny:
-        - matchFeatures:
-          - {feature: gpu.nvidia, matchExpressions: {compute: {op: Ge, type: version, value: ["9.0"]}}}
-        - matchFeatures:
-          - {feature: gpu.nvidia, matchExpressions: {compute: {op: DoesNotExist}}}
+        matchFeatures:
+        - {feature: gpu.nvidia, matchExpressions: {compute: {op: Ge, type: version, value: ["9.0"]}}}
 
 - apiVersion: compatgate.io/v1alpha1
   kind: ClusterCompatibilityPolicy
@@ -705,8 +690,5 @@ items:
     compatibilities:
     - rules:
       - name: compute capability 7.0
-        matchAny:
-        - matchFeatures:
-          - {feature: gpu.nvidia, matchExpressions: {compute: {op: Ge, type: version, value: ["7.0"]}}}
-        - matchFeatures:
-          - {feature: gpu.nvidia, matchExpressions: {compute: {op: DoesNotExist}}}
+        matchFeatures:
+        - {feature: gpu.nvidia, matchExpressions: {compute: {op: Ge, type: version, value: ["7.0"]}}}

@@ -76,11 +76,11 @@ def _claim(platforms: tuple[tuple[str, _Variables], ...]) -> Claim | None:
 
 def _branches(value: str, room: int) -> list[Json]:
     """The ways in which a variable may hold; none if it rules out no node, or if they are too many."""
-    ways: dict[tuple[tuple[str, _Span | None], ...], None] = {}
+    ways: dict[tuple[tuple[str, _Span], ...], None] = {}
     for clause in value.split():
         if not (allowed := _allowed(clause)):
             return []
-        choices = [[(attribute, span) for span in (*spans, None)] for attribute, spans in allowed.items()]
+        choices = [[(attribute, span) for span in spans] for attribute, spans in allowed.items()]
         for way in product(*choices):
             ways[way] = None
             if len(ways) > room:
@@ -126,12 +126,11 @@ def _whole_majors(spans: list[_Span]) -> list[_Span]:
     return merged
 
 
-def _terms(attribute: str, span: _Span | None) -> list[Json]:
-    expressions: list[Json] = [{"op": "DoesNotExist"}]
-    if span:
-        expressions = [
-            {"op": op, "type": "version", "value": [".".join(map(str, bound)).removesuffix(".0")]}
-            for op, bound in zip(("Ge", "Lt"), span, strict=True)
-            if bound not in (_LOWEST, _HIGHEST)
-        ]
+def _terms(attribute: str, span: _Span) -> list[Json]:
+    """One attribute each, since an inferred term holds whole if any that it names is not published."""
+    expressions = [
+        {"op": op, "type": "version", "value": [".".join(map(str, bound)).removesuffix(".0")]}
+        for op, bound in zip(("Ge", "Lt"), span, strict=True)
+        if bound not in (_LOWEST, _HIGHEST)
+    ]
     return [{"feature": "gpu.nvidia", "matchExpressions": {attribute: each}} for each in expressions]
