@@ -1,12 +1,14 @@
 from collections.abc import Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import click
 
 from compatgate.cli.errors import NO, CommandError
-from compatgate.cli.inputs.documents import read_file
+from compatgate.cli.inputs.claims import ImageClaims, SourceChoice, read_claims, source_options
+from compatgate.cli.inputs.documents import File, read_file
 from compatgate.cli.inputs.nodes import NodeChoice, node_options
+from compatgate.cli.inputs.policies import holds_policies, policies_in
 from compatgate.cli.options import (
     Cluster,
     RegistryFlags,
@@ -17,6 +19,7 @@ from compatgate.cli.options import (
     registry_options,
     tags_option,
 )
+from compatgate.cli.render.claims import Judged, describe_claim, describe_node, group_claims
 from compatgate.cli.render.output import (
     bad,
     counted,
@@ -30,15 +33,14 @@ from compatgate.cli.render.output import (
 )
 from compatgate.cli.render.verdicts import (
     DescribedNode,
-    describe_verdict,
-    group,
     group_rows,
     judge_all,
     share,
 )
 from compatgate.matching.requirement import ANY_PLATFORM, Requirement
-from compatgate.matching.verdict import Verdict
+from compatgate.names import Source
 from compatgate.objects import Json
+from compatgate.sources.claims import Claim
 from compatgate.spec.bundle import split_specs
 from compatgate.spec.errors import SpecError
 from compatgate.spec.limits import MAX_BYTES
@@ -49,8 +51,6 @@ if TYPE_CHECKING:
     from compatgate.config.model import Configuration
     from compatgate.image.answers import Artifact
 
-Specs = Mapping[str, Spec | None]
-
 
 @click.command("check")
 @click.argument("words", metavar="[IMAGE]", nargs=-1, type=click.Path(readable=False))
@@ -59,8 +59,9 @@ Specs = Mapping[str, Spec | None]
     "spec_path",
     type=click.Path(readable=False),
     metavar="FILE",
-    help="Check this spec, not an image's.",
+    help="Check this spec or policy, not an image.",
 )
+@source_options("those of the namespace's profile; with --features, Artifact,Policy")
 @node_options
 @click.option(
     "--min-nodes", type=click.IntRange(min=1), default=1, metavar="N", help="Fail unless N nodes fit."
@@ -76,6 +77,7 @@ Specs = Mapping[str, Spec | None]
 def command(
     words: tuple[str, ...],
     spec_path: str | None,
+    choice: SourceChoice,
     nodes: NodeChoice,
     min_nodes: int,
     all_nodes: bool,
@@ -87,12 +89,14 @@ def command(
     cluster: Cluster,
     output: str | None,
 ) -> None:
-    """Show which nodes fit an image or a spec, and why not.
+    """Show which nodes fit an image, a spec or a policy, and why not.
 
     Exits with 0 if any node fits, and with 1 if none does; cordoned nodes do not count.
     A FILE of - is standard input.
     """
     nodes, images = nodes.with_files_among(words, every=bool(spec_path))
+    if len(choice.policy_files) == 1 and not (images or spec_path):
+        spec_path, choice = choice.policy_files[0], replace(choice, policy_files=())
     if len(images) + bool(spec_path) != 1:
         given = f" These are not files: {', '.join(map(repr, images))}." if nodes.files and images else ""
         raise click.UsageError(f"Give either one IMAGE or --spec FILE.{given}")
@@ -102,25 +106,27 @@ def command(
         raise click.UsageError("--platform goes with --features; a cluster's nodes state their own.")
     if require_artifact and spec_path:
         raise click.UsageError("--require-artifact goes with an IMAGE.")
+    if spec_path and choice != SourceChoice():
+        raise click.UsageError("--sources and --policy go with an IMAGE, not with another file.")
+    if require_artifact and choice.sources and Source.ARTIFACT not in choice.sources:
+        raise click.UsageError("--require-artifact needs Artifact among --sources.")
 
-    subject = _read_file(spec_path) if spec_path else None
+    subject = _read_file(read_file(spec_path, MAX_BYTES), tags) if spec_path else None
     config = None if nodes.files else _installed(cluster)
     candidates = nodes.read(cluster, config, platform)
-    subject = subject or _look_up(images[0], registry, config)
-    if len(subject.specs) == 1 and ANY_PLATFORM not in subject.specs and nodes.files:
-        # A file that does not tell its platform is taken to be of the only one.
-        candidates = [node._replace(platform=node.platform or min(subject.specs)) for node in candidates]
+    subject = subject or _image(images[0], read_claims(images[0], choice, tags, registry, cluster, config))
     if nodes.files:
-        _require_platforms(subject, candidates)
+        candidates = _with_platforms(subject, candidates)
 
     with progress(f"Checking {counted(len(candidates), 'node')}"):
-        verdicts = judge_all(Requirement.of(subject.specs_for(candidates), tags), candidates)
+        judged = {claim: judge_all(claim.requirement, candidates) for claim in subject.claims_on(candidates)}
+    fits = {node.name: all(each[node.name].compatible for each in judged.values()) for node in candidates}
     cordoned = {node.name for node in candidates if node.cordoned}
-    counting = {name: verdict.compatible for name, verdict in verdicts.items() if name not in cordoned}
-    faults = _shortfalls(counting, min_nodes, all_nodes)
+    counting = {name: fit for name, fit in fits.items() if name not in cordoned}
+    faults = [*_shortfalls(counting, min_nodes, all_nodes), *subject.faults]
     if require_artifact and not subject.artifacts:
         faults.append("--require-artifact: the image has none; if it is a copy, see `compatgate copy`")
-    _report(subject, verdicts, cordoned, faults, whole, output)
+    _report(subject, judged, fits, cordoned, faults, whole, output)
     if faults:
         raise click.exceptions.Exit(NO)
 
@@ -128,21 +134,34 @@ def command(
 @dataclass(frozen=True, slots=True)
 class _Subject:
     name: str
-    specs: Specs
+    claims: Sequence[Claim]
     digest: str | None = None
     artifacts: Mapping[str, "Artifact"] = field(default_factory=dict)
     """By platform."""
-    is_file: bool = False
+    faults: Sequence[str] = ()
+    is_spec_file: bool = False
 
-    def specs_for(self, nodes: Iterable[DescribedNode]) -> Specs:
+    def claims_on(self, nodes: Iterable[DescribedNode]) -> Sequence[Claim]:
         """A file does not say what its image is built for, so it leaves other platforms to its plain spec."""
-        if not self.is_file or self.specs.keys() == {ANY_PLATFORM}:
-            return self.specs
-        return {node.platform: self.specs.get(node.platform, self.specs.get(ANY_PLATFORM)) for node in nodes}
+        if not self.claims:
+            return [Claim(Source.ARTIFACT, "", Requirement.of({ANY_PLATFORM: None}))]
+        claim = self.claims[0]
+        if not self.is_spec_file or (specs := claim.requirement.specs).keys() == {ANY_PLATFORM}:
+            return self.claims
+        spread = {node.platform: specs.get(node.platform, specs.get(ANY_PLATFORM)) for node in nodes}
+        return [replace(claim, requirement=Requirement.of(spread, claim.requirement.tags))]
 
 
-def _read_file(path: str) -> _Subject:
-    name, data = read_file(path, MAX_BYTES)
+def _read_file(file: File, tags: Sequence[str]) -> _Subject:
+    name, data = file
+    if holds_policies(file):
+        policy, *others = policies_in(file, "default")
+        if others:
+            raise CommandError(
+                f"{name} holds {len(others) + 1} policies",
+                f"check an image against them with `compatgate check IMAGE --policy {name}`",
+            )
+        return _Subject(name, [claim] if (claim := policy.claim(tags)) else [])
     specs: dict[str, Spec] = {}
     try:
         for each in split_specs(data, name):
@@ -150,7 +169,7 @@ def _read_file(path: str) -> _Subject:
             specs |= dict.fromkeys(platforms or [ANY_PLATFORM], parse_spec(each.in_place, name))
     except SpecError as error:
         raise CommandError(str(error)) from None
-    return _Subject(name, specs, is_file=True)
+    return _Subject(name, [Claim(Source.ARTIFACT, name, Requirement.of(specs, tags))], is_spec_file=True)
 
 
 def _installed(cluster: Cluster) -> "Configuration":
@@ -159,23 +178,26 @@ def _installed(cluster: Cluster) -> "Configuration":
     return installed_config(cluster)
 
 
-def _look_up(image: str, flags: RegistryFlags, config: "Configuration | None") -> _Subject:
-    from compatgate.cli.inputs.registries import certain, look_up, specs_in
-    from compatgate.image.answers import Found
-
-    answer = certain(image, look_up(image, flags, config.registries if config else None))
-    found = answer.artifacts if isinstance(answer, Found) else {}
-    artifacts = {platform: artifact for platform, artifact in found.items() if artifact}
-    return _Subject(image, specs_in(image, answer), answer.digest, artifacts)
+def _image(image: str, read: ImageClaims) -> _Subject:
+    if not read.needs.claims and not read.needs.faults:
+        note(f"{image} {read.unclaimed}, so any node fits.")
+    artifacts = {platform: artifact for platform, artifact in read.artifacts.items() if artifact}
+    faults = [why for _, why in read.needs.faults]
+    return _Subject(image, read.needs.claims, read.needs.digest, artifacts, faults)
 
 
-def _require_platforms(subject: _Subject, candidates: Sequence[DescribedNode]) -> None:
-    platforms = sorted(subject.specs.keys() - {ANY_PLATFORM})
-    if platforms and (unknown := [node.name for node in candidates if not node.platform]):
+def _with_platforms(subject: _Subject, nodes: list[DescribedNode]) -> list[DescribedNode]:
+    """A file that does not tell its platform is taken to be of the image's only one."""
+    keyed = [claim.requirement.specs.keys() for claim in subject.claims]
+    if only := next((min(keys) for keys in keyed if len(keys) == 1 and ANY_PLATFORM not in keys), None):
+        return [node._replace(platform=node.platform or only) for node in nodes]
+    platforms = sorted({key for keys in keyed for key in keys} - {ANY_PLATFORM})
+    if platforms and (unknown := [node.name for node in nodes if not node.platform]):
         raise CommandError(
             f"the platform of {some(unknown)} is not known",
             f"give it with --platform; {subject.name} is for {', '.join(platforms)}",
         )
+    return nodes
 
 
 def _shortfalls(fits: Mapping[str, bool], min_nodes: int, all_nodes: bool) -> list[str]:
@@ -200,26 +222,27 @@ def _describe(artifacts: Mapping[str, "Artifact"]) -> list[Json]:
 
 def _report(
     subject: _Subject,
-    verdicts: Mapping[str, Verdict],
+    judged: Judged,
+    fits: Mapping[str, bool],
     cordoned: Set[str],
     faults: Sequence[str],
     whole: bool,
     output: str | None,
 ) -> None:
-    fitting = sum(verdict.compatible for verdict in verdicts.values())
+    fitting = sum(fits.values())
     if output:
-        nodes = [
-            {"name": n, "cordoned": n in cordoned, **describe_verdict(each)} for n, each in verdicts.items()
-        ]
+        nodes = [{"name": n, "cordoned": n in cordoned, **describe_node(n, judged)} for n in fits]
         about = {"subject": subject.name, "digest": subject.digest, "artifacts": _describe(subject.artifacts)}
         outcome = {"passed": not faults, "faults": faults, "compatible": fitting, "total": len(nodes)}
-        print_data({**about, **outcome, "nodes": nodes}, output)
+        print_data(
+            {**about, "claims": list(map(describe_claim, subject.claims)), **outcome, "nodes": nodes}, output
+        )
         return
-    say(f"{share(fitting, len(verdicts))} compatible with {subject.name}.")
-    if verdicts:
+    say(f"{share(fitting, len(fits))} compatible with {subject.name}.")
+    if fits:
         rows = (
             row
-            for each in group(verdicts)
+            for each in group_claims(judged)
             for row in group_rows(
                 good("yes") if each.compatible else bad("no"), each.nodes, each.remarks, whole
             )

@@ -5,16 +5,21 @@ from typing import TYPE_CHECKING, NoReturn
 import click
 
 from compatgate.cli.errors import NO, CommandError
+from compatgate.cli.inputs.claims import SourceChoice, read_claims, source_options
 from compatgate.cli.options import (
+    Cluster,
     RegistryFlags,
+    cluster_options,
     output_option,
     platform_option,
     registry_options,
     tags_option,
 )
-from compatgate.cli.render.output import note, print_data, print_source, say
-from compatgate.image.answers import Artifact, Found
+from compatgate.cli.render.claims import claim_lines, describe_claim
+from compatgate.cli.render.output import note, print_data, print_source, say, warn
+from compatgate.image.answers import Artifact
 from compatgate.matching.requirement import ANY_PLATFORM
+from compatgate.names import Source
 from compatgate.objects import Json
 from compatgate.spec.bundle import WHOLE_IMAGE
 from compatgate.text import decoded
@@ -30,36 +35,57 @@ Artifacts = Mapping[str, Artifact | None]
 @platform_option("Show only the spec in force on this platform.")
 @click.option("--as-group", is_flag=True, help="Print a NodeFeatureGroup that holds the compatible nodes.")
 @tags_option("With --as-group, count only sets with one of these tags.")
+@source_options("with -n, those of the namespace's profile; otherwise Artifact")
 @registry_options
+@cluster_options
 @output_option
 def command(
     image: str,
     platform: str | None,
     as_group: bool,
     tags: tuple[str, ...],
+    choice: SourceChoice,
     registry: RegistryFlags,
+    cluster: Cluster,
     output: str | None,
 ) -> None:
-    """Print the spec in force for an image, with its digests.
+    """Print the spec in force for an image, with its digests, and what other sources ask.
 
-    Exits with 1 if it has none or, with --as-group, if no group is equivalent.
+    The cluster is asked only with -n, or for the source Policy.
+    Exits with 1 if nothing is asked or, with --as-group, if no group is equivalent.
     """
-    from compatgate.cli.inputs.registries import certain, look_up, read_reference
+    from compatgate.cli.inputs.registries import read_reference
 
     if tags and not as_group:
         raise click.UsageError("--tags goes with --as-group.")
-    reference = read_reference(image)
-    answer = certain(image, look_up(image, registry))
-    artifacts = _on_platform(image, answer.artifacts, platform) if isinstance(answer, Found) else {}
+    if as_group and choice != SourceChoice():
+        raise click.UsageError("--as-group is for the artifact alone, and takes no --sources or --policy.")
+    config = None
+    if not as_group and (
+        cluster.given_namespace or (Source.POLICY in choice.sources and not choice.policy_files)
+    ):
+        from compatgate.cli.inputs.inventory import installed_config
+
+        config = installed_config(cluster)
+    read = read_claims(image, choice, (), registry, cluster, config)
+    digest, claims = read.needs.digest, read.needs.claims
+    artifacts = _on_platform(image, read.artifacts, platform) if read.artifacts else {}
+    others = [claim for claim in claims if claim.source is not Source.ARTIFACT]
     if output and not as_group:
         described = [_describe(artifact, names) for artifact, names in _by_artifact(artifacts).items()]
-        print_data({"image": image, "digest": answer.digest, "artifacts": described}, output)
-    if not any(artifacts.values()):
-        _no(f"{image} has no compatibility artifact{f' for {platform}' if platform else ''}.")
+        about = {"image": image, "digest": digest, "artifacts": described}
+        print_data({**about, "claims": list(map(describe_claim, claims))}, output)
+    for _, why in read.needs.faults:
+        warn(why)
+    if not any(artifacts.values()) and not others:
+        lacks = "has no compatibility artifact" if read.artifact_sought else read.unclaimed
+        _no(f"{image} {lacks}{f' for {platform}' if platform else ''}.")
     if as_group:
-        print_data(_group(reference, artifacts, tags), output or "yaml")
+        print_data(_group(read_reference(image), artifacts, tags), output or "yaml")
     elif not output:
-        _print(image, answer.digest, artifacts)
+        _print(image, digest, artifacts)
+        for line in (line for claim in others for line in claim_lines(claim)):
+            say(line)
 
 
 def _no(why: str) -> NoReturn:
@@ -96,7 +122,8 @@ def _describe(artifact: Artifact | None, platforms: list[str]) -> Json:
 def _print(image: str, digest: str | None, artifacts: Artifacts) -> None:
     """The digests are comments, so that the output can be saved, edited and attached again."""
     say(f"# Image:     {image}")
-    say(f"# Digest:    {digest}")
+    if digest:
+        say(f"# Digest:    {digest}")
     documents = 0
     # Platforms without a spec come first, where their lines are not taken for the end of a spec.
     for artifact, platforms in sorted(_by_artifact(artifacts).items(), key=lambda each: bool(each[0])):

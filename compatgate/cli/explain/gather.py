@@ -4,17 +4,22 @@ from functools import partial
 
 from compatgate.cli.errors import CommandError
 from compatgate.cli.explain.reasoning import PodFacts
-from compatgate.cli.inputs.inventory import installed_config, read_cluster, read_sources, recorded_requirement
+from compatgate.cli.inputs.inventory import (
+    installed_config,
+    namespace_choice,
+    read_cluster,
+    read_sources,
+    recorded_requirement,
+)
 from compatgate.cli.inputs.registries import look_up
 from compatgate.cli.options import Cluster, RegistryFlags
 from compatgate.cli.render.output import warn
-from compatgate.cluster.profiles import NamespaceChoice, chosen_profile, read_choice
-from compatgate.config.model import Configuration
+from compatgate.cluster.profiles import NamespaceChoice, chosen_profile
 from compatgate.decision.needs import ImageNeeds, Needs, needs_of, recorded_needs
 from compatgate.decision.sourcing import queries_for
 from compatgate.image.reference import pinned
 from compatgate.kube.errors import Forbidden
-from compatgate.kube.resources import EVENTS, NAMESPACES, PODS
+from compatgate.kube.resources import EVENTS, PODS
 from compatgate.objects import Json, created_at
 from compatgate.placement.receipt import Receipt, receipt_of
 from compatgate.placement.view import view_of
@@ -24,7 +29,7 @@ def gather(cluster: Cluster, name: str, flags: RegistryFlags) -> PodFacts:
     if (body := cluster.client.find(PODS, name, cluster.namespace)) is None:
         raise CommandError(f"namespace {cluster.namespace} has no pod {name}")
     config, receipt = installed_config(cluster), receipt_of(body)
-    choice = _choice(cluster, config)
+    choice = namespace_choice(cluster, config)
     pod = view_of(body, receipt)
     profile = chosen_profile(config, cluster.namespace, choice or NamespaceChoice())
     recorded = _recorded(cluster, receipt or Receipt())
@@ -47,16 +52,6 @@ def _recorded(cluster: Cluster, receipt: Receipt) -> dict[str, ImageNeeds]:
     needs = recorded_needs(receipt, partial(recorded_requirement, cluster))
     checked = [each for each, was in zip(needs.images, receipt.images, strict=True) if not was.unverified]
     return {name: each for each in checked for name in (each.image, pinned(each.image, each.digest or ""))}
-
-
-def _choice(cluster: Cluster, config: Configuration) -> NamespaceChoice | None:
-    try:
-        return read_choice(
-            cluster.client.get(NAMESPACES, cluster.namespace), config, cluster.install_namespace
-        )
-    except Forbidden:
-        warn(f"you may not read the namespace {cluster.namespace}, so the default profile is assumed")
-        return None
 
 
 def _events(cluster: Cluster, pod: Json) -> list[Json]:

@@ -10,6 +10,7 @@ from compatgate.cli.render.verdicts import DescribedNode
 from compatgate.cluster.nfd import list_reports
 from compatgate.cluster.policies import list_policies
 from compatgate.cluster.pool_records import POOL_RECORDS, read_pool_record
+from compatgate.cluster.profiles import NamespaceChoice, read_choice
 from compatgate.cluster.readings import read_reading_record, reading_record_name
 from compatgate.cluster.records import DAMAGED, read_requirement_record, requirement_record_name
 from compatgate.config.load import ConfigError, parse_config
@@ -20,7 +21,7 @@ from compatgate.fleet.fleet import Fleet, FleetView
 from compatgate.fleet.groups import read_members
 from compatgate.installation import CONFIG_MAP
 from compatgate.kube.errors import Forbidden, NotFound
-from compatgate.kube.resources import CONFIG_MAPS, NODE_FEATURE_GROUPS, NODES
+from compatgate.kube.resources import CONFIG_MAPS, NAMESPACES, NODE_FEATURE_GROUPS, NODES
 from compatgate.matching.features import FeatureStore
 from compatgate.matching.requirement import Requirement
 from compatgate.names import Source
@@ -70,6 +71,15 @@ def read_cluster(cluster: Cluster, config: Configuration) -> ClusterView:
         return read_members(found) if found else None
 
     return ClusterView(fleet, group, without_nfd=reports is None)
+
+
+def namespace_choice(cluster: Cluster, config: Configuration) -> NamespaceChoice | None:
+    try:
+        found = cluster.client.find(NAMESPACES, cluster.namespace)
+    except Forbidden:
+        warn(f"you may not read the namespace {cluster.namespace}, so the default profile is assumed")
+        return None
+    return read_choice(found, config, cluster.install_namespace) if found else None
 
 
 def read_sources(cluster: Cluster, namespace: str, profile: Profile) -> Sources:

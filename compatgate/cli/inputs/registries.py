@@ -209,10 +209,7 @@ def without_artifact(answer: Absent) -> str:
 
 
 def specs_of(image: str, flags: RegistryFlags, installed: Registries | None) -> Mapping[str, Spec | None]:
-    return specs_in(image, certain(image, look_up(image, flags, installed)))
-
-
-def specs_in(image: str, answer: Found | Absent) -> Mapping[str, Spec | None]:
+    answer = certain(image, look_up(image, flags, installed))
     if isinstance(answer, Found):
         return answer.specs
     note(f"{image} {without_artifact(answer)}, so any node fits.")

@@ -73,6 +73,10 @@ def group(verdicts: Mapping[str, Verdict]) -> list[VerdictGroup]:
     members: defaultdict[tuple[bool, int, tuple[str, ...]], list[str]] = defaultdict(list)
     for name, verdict in verdicts.items():
         members[verdict.compatible, verdict.weight, _remarks(verdict, wording)].append(name)
+    return in_order(members)
+
+
+def in_order(members: Mapping[tuple[bool, int, tuple[str, ...]], Iterable[str]]) -> list[VerdictGroup]:
     groups = [VerdictGroup(tuple(sorted(names)), *key) for key, names in members.items()]
     return sorted(groups, key=lambda g: (not g.compatible, -g.weight, -len(g.nodes), g.nodes))
 
