@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from bench import binaries, labels, matching, memory, pods, registry
+from bench import binaries, labels, matching, memory, pods, registry, sources
 from bench.plot import plot
 from bench.report import Progress, Report
 
@@ -16,6 +16,8 @@ BENCHMARKS: dict[str, Callable[[], Report]] = {
     "registry": registry.report,
     "latency": pods.latency,
     "burst": pods.burst,
+    "platform": sources.platform,
+    "policies": sources.policies,
     "scale": pods.scale,
     "memory": memory.live,
     "binaries": binaries.report,

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
@@ -35,28 +36,37 @@ class Run:
 
 
 def run_pods(
-    sandbox: Sandbox, image: str, opted_in: bool, count: int, clients: int, per_second: float | None = None
+    sandbox: Sandbox,
+    image: str,
+    opted_in: bool,
+    count: int,
+    clients: int,
+    per_second: float | None = None,
+    scheduled: bool = True,
 ) -> Run:
-    """Returns when all are bound."""
+    """Returns when all are bound or, if no scheduler is to serve them, ungated."""
     run = Run(sandbox.namespace(enabled=opted_in))
+    done, scheduler = (run.bound, "default-scheduler") if scheduled else (run.ungated, "nobody")
     namespace = run.namespace.name
     version = sandbox.client.request("GET", PODS.path(namespace))["metadata"]["resourceVersion"]
-    threading.Thread(target=_observe, args=(sandbox, run, version, count), daemon=True).start()
+    threading.Thread(
+        target=_observe, args=(sandbox, run, version, lambda: len(done) == count), daemon=True
+    ).start()
     start = time.perf_counter() + 0.2
 
     def create(number: int) -> None:
         time.sleep(max(0.0, start + (number / per_second if per_second else 0) - time.perf_counter()))
         name = f"pod-{number}"
         run.sent[name] = time.perf_counter()
-        sandbox.client.create(PODS, objects.pod(name, image), namespace)
+        sandbox.client.create(PODS, objects.pod(name, image, schedulerName=scheduler), namespace)
 
     with ThreadPoolExecutor(clients) as pool:
         list(pool.map(create, range(count)))
-    wait_for(lambda: len(run.bound) == count, f"{count} pods to be bound", timeout=900)
+    wait_for(lambda: len(done) == count, f"{count} pods to get through", timeout=900)
     return run
 
 
-def _observe(sandbox: Sandbox, run: Run, version: str, count: int) -> None:
+def _observe(sandbox: Sandbox, run: Run, version: str, finished: Callable[[], bool]) -> None:
     while True:
         for kind, pod in sandbox.client.watch(PODS, run.namespace.name, "", "", version, 600):
             now, version = time.perf_counter(), pod["metadata"]["resourceVersion"]
@@ -66,5 +76,5 @@ def _observe(sandbox: Sandbox, run: Run, version: str, count: int) -> None:
             if "nodeName" in pod["spec"]:
                 run.last = pod
                 run.bound.setdefault(pod["metadata"]["name"], now)
-                if len(run.bound) == count:
-                    return
+            if finished():
+                return

@@ -68,11 +68,11 @@ def _one_burst(sandbox: Sandbox, image: str) -> _Burst:
     _wait_for_events(sandbox, floor)
     product = sandbox.product
     pids = [product.controller.pid, product.webhook.pid, *product.webhook.children()]
-    cpu_before, writes_before = list(map(cpu_seconds, pids)), _writes(sandbox)
+    cpu_before, writes_before = list(map(cpu_seconds, pids)), count_writes(sandbox)
     ours = run_pods(sandbox, image, True, _BURST, _CLIENTS)
     events = _wait_for_events(sandbox, ours)
     cpu = [1000 * (cpu_seconds(pid) - before) / _BURST for pid, before in zip(pids, cpu_before, strict=True)]
-    patches, event_writes = map(operator.sub, _writes(sandbox), writes_before)
+    patches, event_writes = map(operator.sub, count_writes(sandbox), writes_before)
     found = events[EventReason.COMPATIBLE_NODES_FOUND]
     return _Burst(floor, ours, cpu[0], sum(cpu[1:]), patches, event_writes - (events.total() - found), found)
 
@@ -152,7 +152,7 @@ def _wait_for_events(sandbox: Sandbox, run: Run) -> Counter[str]:
     return wait_for(counted, "the scheduler's events")
 
 
-def _writes(sandbox: Sandbox) -> tuple[float, float]:
+def count_writes(sandbox: Sandbox) -> tuple[float, float]:
     """Patches of pods and writes of events, failed ones included, as the API server counts them."""
     metrics = Metrics(sandbox.kubectl("get", "--raw", "/metrics"))
 
