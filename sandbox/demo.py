@@ -1,4 +1,4 @@
-"""`make demo`: four short scenes in a sandbox. What it prints is read back from the cluster, and checked."""
+"""`make demo`: short scenes in a sandbox. What it prints is read back from the cluster, and checked."""
 
 import textwrap
 from collections import Counter
@@ -9,6 +9,7 @@ import click
 from compatgate.kube.errors import ApiError, Forbidden, Refused
 from compatgate.kube.resources import NODE_FEATURES, NODES
 from compatgate.names import GATE, EventReason
+from compatgate.objects import Json
 from sandbox import objects
 from sandbox.errors import SandboxError
 from sandbox.helm import CHECKOUT
@@ -17,6 +18,7 @@ from sandbox.namespace import Namespace
 from sandbox.stack import Sandbox, start_sandbox
 
 EXAMPLES: Final = CHECKOUT / "examples"
+_PROFILE: Final = {"name": "demo", "sources": ["Artifact", "Policy", "Platform", "Catalog", "CUDA"]}
 _REPLICAS: Final = 6
 _WIDTH: Final = 100
 
@@ -27,7 +29,7 @@ def main() -> None:
     try:
         raise_when_stopped()
         click.echo("Starting a real API server, scheduler and registry, with compatgate installed")
-        with start_sandbox() as sandbox:
+        with start_sandbox({"config": {"profiles": [_PROFILE]}}) as sandbox:
             play(sandbox)
     except (SandboxError, ApiError, OSError) as error:
         raise click.ClickException(str(error)) from None
@@ -36,25 +38,28 @@ def main() -> None:
 
 
 def play(sandbox: Sandbox) -> None:
-    namespace = sandbox.namespace("demo")
+    namespace = sandbox.namespace("demo", profile="demo")
     inference = _push(sandbox, "inference:v1", "avx512-with-fallback.yaml")
-    trainer = _push(sandbox, "trainer:v1", "gpu.yaml")
     _join(sandbox, "fleet.yaml")
-    nodes = ", ".join(f"{name} ({vectors})" for name, vectors in _vector_units(sandbox).items())
-    click.echo(f"Nodes: {nodes}")
-    _deployment(sandbox, namespace, inference)
-    _plain_pod(namespace, sandbox.registry.push(name="web:v1"))
-    _held_pod(sandbox, namespace, trainer)
+    units = _vector_units(sandbox)
+    click.echo("Nodes: " + ", ".join(f"{name} ({vectors})" for name, vectors in units.items()))
+    with_avx = {name for name, vectors in units.items() if vectors != "no AVX"}
+
+    _scene("1. mongo:7, which needs AVX. Nothing is attached to it, and nothing was written about it")
+    _deployment(sandbox, namespace, "db", sandbox.registry.push(name="library/mongo:7"), with_avx)
+    _one_platform(sandbox, namespace, sandbox.registry.push(name="web:v1"))
+    _policy(sandbox, namespace, {name for name, vectors in units.items() if vectors == "AVX-512"})
+    _scene("4. An image whose own artifact says that it needs AVX2 and prefers AVX-512")
+    _deployment(sandbox, namespace, "inference", inference, with_avx)
+    _held_pod(sandbox, namespace, _push(sandbox, "trainer:v1", "gpu.yaml"))
     _pinned_pod(namespace, inference)
 
 
-def _deployment(sandbox: Sandbox, namespace: Namespace, image: str) -> None:
-    _scene("1. A Deployment whose image needs AVX2 and prefers AVX-512")
-    namespace.create(objects.workload("Deployment", objects.pod("inference", image), replicas=_REPLICAS))
-    bindings = namespace.wait_all_bound(_REPLICAS, "app=inference")
-    fitting = {name for name, vectors in _vector_units(sandbox).items() if vectors != "no AVX2"}
+def _deployment(sandbox: Sandbox, namespace: Namespace, app: str, image: str, fitting: set[str]) -> None:
+    namespace.create(objects.workload("Deployment", objects.pod(app, image), replicas=_REPLICAS))
+    bindings = namespace.wait_all_bound(_REPLICAS, f"app={app}")
     for name, node in bindings.items():
-        _expect(node in fitting, f"{name} is bound to {node}, which has no AVX2")
+        _expect(node in fitting, f"{name} is bound to {node}, which cannot run it")
         allowed = sandbox.admitted(namespace.pod(name))
         _expect(allowed == fitting, f"{name} was allowed on {sorted(allowed)}, not {sorted(fitting)}")
     _event(namespace, min(bindings), EventReason.COMPATIBLE_NODES_FOUND)
@@ -62,21 +67,35 @@ def _deployment(sandbox: Sandbox, namespace: Namespace, image: str) -> None:
     _show("bound: " + ", ".join(f"{count} to {node}" for node, count in counts))
 
 
-def _plain_pod(namespace: Namespace, image: str) -> None:
-    _scene("2. A pod whose image has no compatibility artifact")
-    # A first look-up that outlasts admission's deadline would gate it for a moment. Later ones are cached.
+def _one_platform(sandbox: Sandbox, namespace: Namespace, image: str) -> None:
+    _scene("2. An image built only for amd64, once the arm64 node graviton-1 has joined")
+    sandbox.fleet.add("graviton-1", None, {"kubernetes.io/arch": "arm64"})
+    plain, kept = (_admitted(each, image) for each in (sandbox.namespace("plain"), namespace))
+    _expect(not objects.gates(plain) and "affinity" not in plain["spec"], "web was changed unasked")
+    _show(f"without the source Platform, untouched: may land on {', '.join(sorted(sandbox.admitted(plain)))}")
+    allowed = sandbox.admitted(kept)
+    _expect(allowed == sandbox.admitted(plain) - {"graviton-1"}, f"web was allowed on {sorted(allowed)}")
+    _expect(not objects.gates(kept), "web was gated")
+    _show(f"with it, and still with no gate: may land on {', '.join(sorted(allowed))}")
+
+
+def _admitted(namespace: Namespace, image: str) -> Json:
+    """A first look-up that outlasts admission's deadline gates a pod for a moment. Later ones are cached."""
     namespace.run("first", image)
     namespace.wait_released("first")
-    admitted = namespace.run("web", image)
-    node = namespace.wait_bound("web")
-    stored = namespace.pod("web")
-    marks = [*stored["metadata"].get("labels", ()), *stored["metadata"].get("annotations", ())]
-    _expect(not objects.gates(admitted) and "affinity" not in stored["spec"] and not marks, "web was changed")
-    _show(f"untouched: no gate, no affinity, no label; bound to {node}")
+    return namespace.run("web", image)
+
+
+def _policy(sandbox: Sandbox, namespace: Namespace, fitting: set[str]) -> None:
+    _scene("3. A vendor's image, with a CompatibilityPolicy that says it needs AVX-512")
+    sandbox.kubectl("apply", "-n", namespace.name, "-f", EXAMPLES / "policies" / "solver.yaml")
+    sandbox.kubectl("wait", "-n", namespace.name, "compatibilitypolicy/solver", "--for=condition=Ready")
+    sandbox.settle_policies()
+    _deployment(sandbox, namespace, "solver", sandbox.registry.push(name="vendor/solver:2.1"), fitting)
 
 
 def _held_pod(sandbox: Sandbox, namespace: Namespace, image: str) -> None:
-    _scene("3. A pod whose image needs an NVIDIA GPU")
+    _scene("5. A pod whose image needs an NVIDIA GPU")
     namespace.run("trainer", image)
     _event(namespace, "trainer", EventReason.NO_COMPATIBLE_NODES)
     _expect(GATE in objects.gates(namespace.pod("trainer")), "trainer was released with no GPU in sight")
@@ -90,7 +109,7 @@ def _held_pod(sandbox: Sandbox, namespace: Namespace, image: str) -> None:
 
 
 def _pinned_pod(namespace: Namespace, image: str) -> None:
-    _scene("4. A pod that bypasses the scheduler with nodeName: atom-1")
+    _scene("6. A pod that bypasses the scheduler with nodeName: atom-1")
     try:
         namespace.run("pinned", image, nodeName="atom-1")
     except (Forbidden, Refused) as error:
@@ -117,7 +136,7 @@ def _vector_units(sandbox: Sandbox) -> dict[str, str]:
     units = {}
     for item in sandbox.client.items(NODE_FEATURES):
         flags = item["spec"]["features"]["flags"]["cpu.cpuid"]["elements"]
-        best = "AVX-512" if "AVX512F" in flags else "AVX2" if "AVX2" in flags else "no AVX2"
+        best = "AVX-512" if "AVX512F" in flags else "AVX2" if "AVX2" in flags else "no AVX"
         units[item["metadata"]["name"]] = best
     return units
 

@@ -169,10 +169,12 @@ def test_a_bad_config_is_refused_before_anything_starts(tmp_path, content, messa
         assert "Traceback" not in run.output()
 
 
-def test_make_demo_plays_its_four_scenes_and_leaves_nothing(tmp_path):
+def test_make_demo_plays_its_scenes_and_leaves_nothing(tmp_path):
     with make(tmp_path, "demo") as run:
         assert run.process.wait(200) == 0, run.output()
 
-        scenes = r"2 of 4 nodes.*untouched.*NoCompatibleNodes.*bound to gpu-1.*rejected.*matchFields"
+        scenes = (
+            r"Catalog.*untouched.*no gate.*Policy.*NoCompatibleNodes.*bound to gpu-1.*rejected.*matchFields"
+        )
         assert re.search(scenes, run.output(), re.DOTALL), run.output()
         run.assert_nothing_is_left()
