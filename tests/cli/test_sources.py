@@ -5,6 +5,7 @@ import json
 import pytest
 
 from sandbox import objects
+from sandbox.layered import AVX, OciLayout, elf_file
 from tests.cli.running import ROOT, cli
 from tests.sources.policies import needing, policy_object
 
@@ -100,6 +101,13 @@ def test_check_fails_for_an_image_that_a_policy_would_hold(crane, nodes, write):
         "check", crane.push(), "--policy", write(policy_object("p", "**", requireArtifact=True)), *nodes
     )
     assert (result.code, "the policy p requires one" in result.err) == (1, True)
+
+
+def test_check_reads_binaries_that_no_controller_has(crane, nodes, tmp_path):
+    layout = OciLayout(tmp_path / "layout")
+    layout.image({"bin/server": elf_file(functions=[AVX] * 30)}, Cmd=["server"])
+    result = cli("check", crane.push_layout(layout.folder), "--sources", "Binaries", *nodes, "-o", "json")
+    assert fitting(result) == ["arm", "new"]
 
 
 def test_show_adds_other_claims_as_comments_only_when_asked(crane):

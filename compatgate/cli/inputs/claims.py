@@ -2,16 +2,16 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 import click
 
 from compatgate.cli.errors import CommandError
 from compatgate.cli.inputs.policies import read_policies
 from compatgate.cli.options import Callback, Cluster, RegistryFlags
-from compatgate.cli.render.output import warn
-from compatgate.image.answers import Absent, Artifact, Detail, Found
+from compatgate.cli.render.output import progress, warn
+from compatgate.image.answers import Absent, Artifact, Detail, Found, Unknown
 from compatgate.names import DEFAULT_PROFILE, TAGS_ANNOTATION, EventReason, Source
 from compatgate.text import closest
 
@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from compatgate.config.model import Configuration, Profile
     from compatgate.decision.needs import ImageNeeds
     from compatgate.decision.sourcing import Sources
+    from compatgate.sources.binaries import Reading, ReadRequest
+
+_READ_SECONDS: Final = 3600.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,9 +115,35 @@ def read_claims(
         for query in queries
     }
     (needs,) = needs_of(pod, answers, sources, profile).images
+    if needs.unread:
+        readings = _read_binaries(needs.unread[0], flags, config)
+        (needs,) = needs_of(pod, answers, replace(sources, readings=readings.get), profile).images
+    if needs.unreadable:
+        warn(f"the binaries of {image} could not be read, and count for nothing: {needs.unreadable}")
     if invalid := [note for reason, note in needs.faults if reason is EventReason.INVALID_SPEC]:
         raise CommandError(*invalid)
     return ImageClaims(answers.get(image), needs, any(Detail.ARTIFACTS in query.reads for query in queries))
+
+
+def _read_binaries(
+    request: "ReadRequest", flags: RegistryFlags, config: "Configuration | None"
+) -> dict[str, "Reading"]:
+    """As the controller would, which has not done so yet."""
+    from compatgate.cli.inputs.registries import Finder
+    from compatgate.inspect.limits import ReadLimits, Unreadable
+    from compatgate.inspect.reading import read_image
+    from compatgate.inspect.remote import open_remote
+
+    with progress(f"Reading {request.image}"), Finder(flags, config.registries if config else None) as finder:
+        try:
+            done = finder.read(
+                request.image,
+                lambda repository: read_image(open_remote(repository, request.digest), request, ReadLimits()),
+                _READ_SECONDS,
+            )
+        except Unreadable as fault:
+            return request.failed(str(fault))
+    return request.failed(done.detail) if isinstance(done, Unknown) else done
 
 
 def _settings(
@@ -143,6 +172,7 @@ def _settings(
     )
     if profile.fault:
         warn(profile.fault)
-    applied = read_sources(cluster, namespace, profile).policies or PolicySet()
+    sources = read_sources(cluster, namespace, profile)
+    applied = sources.policies or PolicySet()
     by_key = {each.key: each for each in (*applied.policies, *read_policies(choice.policy_files, namespace))}
-    return Sources(namespace, PolicySet(by_key.values())), profile
+    return replace(sources, policies=PolicySet(by_key.values())), profile
