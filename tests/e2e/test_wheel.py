@@ -65,3 +65,4 @@ def test_the_installed_programs_place_a_pod(installed, sandbox, fleet, namespace
     assert sandbox.admitted(namespace.pod("app")) == {"fast"}
     status = [installed / "kubectl-compatgate", "status", f"--kubeconfig={sandbox.plane.kubeconfig}"]
     assert "2 of 2 nodes" in run(status, cwd=tmp_path)
+    assert "AVX" in run([installed / "compatgate", "catalog", "mongo:7"], cwd=tmp_path)
