@@ -52,14 +52,16 @@ def decide(pod: PodView, needs: Needs, profile: Profile, cluster: ClusterView, n
     return Hold(((EventReason.NO_COMPATIBLE_NODES, why),), wake_on=needs.requirements)
 
 
-def afresh(pod: PodView, needs: Needs, profile: Profile, cluster: ClusterView, now: float) -> list[Node]:
+def afresh(
+    pod: PodView, needs: Needs, profile: Profile, cluster: ClusterView, now: float
+) -> list[Node] | Hold:
     """The present nodes that a released pod's replacement could be scheduled on, capacity aside."""
     # Nothing is written for this, so it cannot wait for labels; and their nodes are the same.
     if profile.placement in ("Auto", "NodeLabel"):
         profile = profile.model_copy(update={"placement": "Names"})
     decided = decide(pod, needs, profile, cluster, now)
-    if not isinstance(decided, Release):
-        return []
+    if isinstance(decided, Hold):
+        return decided
     # Some eligible nodes cannot be written into a pod that has terms; evicting for them would never end.
     written = decided.change.narrowing.narrow(pod.own)
     nodes = (cluster.fleet.nodes[name] for name in cluster.candidates(pod, needs, profile).eligible)

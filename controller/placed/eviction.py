@@ -9,6 +9,7 @@ from compatgate.config.fields import format_duration
 from compatgate.config.model import Profile
 from compatgate.decision.decide import afresh
 from compatgate.decision.needs import Needs
+from compatgate.decision.outcomes import Hold
 from compatgate.kube.errors import ApiError, Conflict, NotFound, TooManyRequests, Unreachable
 from compatgate.objects import Json, Key
 from compatgate.placement.view import view_of
@@ -72,7 +73,7 @@ class Evictor:
             return EvictionAttempt("", retry=True)
         with self._caches.view() as cluster:
             elsewhere = afresh(view_of(stored, pod.receipt), needs, profile, cluster, time.time())
-        if not elsewhere:
+        if isinstance(elsewhere, Hold) or not elsewhere:
             return EvictionAttempt("Not evicted: no compatible node could take its replacement", retry=True)
         conditions = {"uid": pod.uid}
         if not pod.node:

@@ -4,12 +4,15 @@ import time
 
 from compatgate.decision.decide import afresh
 from compatgate.decision.needs import recorded_needs
+from compatgate.decision.outcomes import Hold
 from compatgate.fleet.fleet import FleetView
 from compatgate.fleet.table import NodeChange
 from compatgate.kube.events import Event
 from compatgate.kube.loop import Again, Done, Outcome
 from compatgate.names import EventReason
 from compatgate.objects import Key
+from compatgate.placement.nodes import Node
+from compatgate.placement.view import PodView
 from controller.labels import NodeLabeller
 from controller.placed.eviction import EvictionAttempt, Evictor, retry_after
 from controller.placed.pods import PlacedPod
@@ -47,18 +50,14 @@ class StrandedReconciler(Reconciler[Key]):
             if any(each.key not in ledger.tracked() and ledger.coming(each.key, now) for each in relied_on):
                 return Again(_GATHER_SECONDS)
 
-            def left_out() -> list[str]:
-                nodes = (
-                    node
-                    for node in afresh(view, needs, profile, cluster, now)
-                    if not view.written.admits(node)
-                )
-                return sorted(
-                    node.name for node in nodes if not view.written.admits(ledger.as_labelled(node))
-                )
-
-            names = cluster.fleet.remember((view, needs, profile, int(now), len(ledger.tracked())), left_out)
-        if not names:
+            names = cluster.fleet.remember(
+                (view, needs, profile, int(now), len(ledger.tracked())),
+                lambda: _left_out(view, afresh(view, needs, profile, cluster, now), cluster.fleet),
+            )
+        if isinstance(names, Hold) and names.reason is EventReason.NO_COMPATIBLE_NODES:
+            # As when a queue has added a nodeSelector since. The scheduler cannot say what the images lack.
+            self.recorder.report("gate", Event(key, pod.uid, *names.notes[0]))
+        if isinstance(names, Hold) or not names:
             self._stranded.pop(key, None)
             return Again(_REMIND_SECONDS)
         since = self._stranded.setdefault(key, time.monotonic())
@@ -95,3 +94,11 @@ class StrandedReconciler(Reconciler[Key]):
     def _node_changed(self, _fleet: FleetView, change: NodeChange) -> None:
         if change.requirements or change.old != change.new:
             self.resume()
+
+
+def _left_out(pod: PodView, nodes: list[Node] | Hold, fleet: FleetView) -> list[str] | Hold:
+    """Those that the pod's affinity will not admit even once they are labelled."""
+    if isinstance(nodes, Hold):
+        return nodes
+    now = (node for node in nodes if not pod.written.admits(node))
+    return sorted(node.name for node in now if not pod.written.admits(fleet.labels.as_labelled(node)))

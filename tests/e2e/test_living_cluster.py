@@ -33,6 +33,15 @@ def test_a_pod_reaches_a_fitting_node_that_joins_after_its_release(fleet, namesp
         assert not namespace.events(name, "PlacementStranded")
 
 
+def test_a_selector_that_a_queue_adds_later_is_told_of_its_conflict(fleet, namespace, push):
+    fleet.add("fits", features("AVX2"))
+    fleet.add("cheap", features(), {"flavor": "spot"})
+    namespace.run("job", push(needs("AVX2")), schedulingGates=[{"name": "example.com/queue"}])
+    namespace.wait_event("job", "CompatibleNodesFound")
+    namespace.patch_pod("job", {"spec": {"nodeSelector": {"flavor": "spot"}, "schedulingGates": None}})
+    namespace.wait_event("job", "NoCompatibleNodes", "1 lacks cpu.cpuid AVX2; 1 is excluded by the pod's own")
+
+
 @pytest.mark.profile(placement="Names")
 def test_under_names_the_replacement_of_a_drained_pod_waits_for_a_fresh_node(fleet, namespace, push):
     fleet.add("drained", features("AVX2"))
