@@ -169,7 +169,8 @@ class LabelLedger:
             return present
         if (score := fleet.score(requirement, name)) is not None:
             return label_value(score)
-        return present or label_value(0) if (name, requirement.key) in self._dependents else None
+        # Kept, but never put back: pods released since it went were not told to keep off this node.
+        return present if (name, requirement.key) in self._dependents else None
 
 
 def _keys_on(node: Node | None) -> set[str]:

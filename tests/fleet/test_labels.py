@@ -53,13 +53,13 @@ def test_a_drifted_node_keeps_its_label_for_as_long_as_a_running_pod_depends_on_
         assert world.carriers() == expected
 
 
-def test_a_pod_that_was_bound_just_as_its_node_lost_the_label_gets_it_back():
+def test_a_failing_node_never_gets_a_label_back_since_pods_released_meanwhile_would_follow_it():
     world = Labelled(1)
     world.describe("n0", features())
     world.write()
     world.ledger.depend("n0", [AVX2.key], 1)
     world.write()
-    assert world.carriers() == {"n0"}
+    assert world.carriers() == set()
 
 
 def test_a_label_of_unknown_origin_stays_until_it_is_retired():
