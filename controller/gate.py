@@ -48,6 +48,7 @@ class _Progress:
     held_for: EventReason | None = None
     pending_since: float | None = None
     """Since when it has waited for compatgate itself."""
+    erring_since: float | None = None
     decided: float = 0.0
     released_version: str = ""
 
@@ -87,6 +88,7 @@ class GateReconciler(Reconciler[Key]):
         progress = self._progress_of(key, pod)
         if progress.released_version == pod["metadata"]["resourceVersion"]:
             return Done()
+        began, erring_since, progress.erring_since = time.monotonic(), progress.erring_since, None
         try:
             decided = self._decide(key, pod, progress)
             if isinstance(decided, Release):
@@ -97,7 +99,11 @@ class GateReconciler(Reconciler[Key]):
         except Fenced:
             raise
         except Exception as error:
-            if isinstance(error, Forbidden | Refused) or time.monotonic() - progress.since >= _QUIET_SECONDS:
+            progress.erring_since = erring_since or began
+            if (
+                isinstance(error, Forbidden | Refused)
+                or time.monotonic() - progress.erring_since >= _QUIET_SECONDS
+            ):
                 self._hold(key, _failed(error), progress)
             raise
 
