@@ -77,9 +77,34 @@ def _one_burst(sandbox: Sandbox, image: str) -> _Burst:
     return _Burst(floor, ours, cpu[0], sum(cpu[1:]), patches, event_writes - (events.total() - found), found)
 
 
+def _unscheduled_burst(sandbox: Sandbox, image: str, opted_in: bool) -> tuple[float, float]:
+    """The rate, and the API server's CPU for each pod, its event included."""
+    pid = sandbox.plane.apiserver.pid
+    before = cpu_seconds(pid)
+    run = run_pods(sandbox, image, opted_in, _BURST, _CLIENTS, scheduled=False)
+    _wait_for_our_events(sandbox)
+    return run.rate(run.ungated), 1000 * (cpu_seconds(pid) - before) / _BURST
+
+
+def _without_scheduler(sandbox: Sandbox, image: str) -> list[Row]:
+    """A harder floor, which has nothing in it but the creation of a pod."""
+    rounds = [
+        [_unscheduled_burst(sandbox, image, opted_in) for opted_in in (False, True)] for _ in range(_ROUNDS)
+    ]
+    ratio = median(ours / floor for (floor, _), (ours, _) in rounds)
+    return [
+        at_least("the same, of pods that no scheduler serves: rate", ratio, 0.35, "x floor"),
+        _each_round(
+            "pods a second, floor / ours", (f"{floor[0]:.0f}/{ours[0]:.0f}" for floor, ours in rounds)
+        ),
+        _each_round("API server's ms a pod", (f"{floor[1]:.1f}/{ours[1]:.1f}" for floor, ours in rounds)),
+    ]
+
+
 def burst() -> Report:
     with _cluster(_SMALL_FLEET) as (sandbox, image):
         rounds = [_one_burst(sandbox, image) for _ in range(_ROUNDS)]
+        unscheduled = _without_scheduler(sandbox, image)
     rates = [(r.floor.rate(r.floor.ungated), r.ours.rate(r.ours.ungated)) for r in rounds]
     ratios = [ours / floor for floor, ours in rates]
     tails = [r.ours.latencies()[int(0.99 * _BURST)] for r in rounds]
@@ -99,6 +124,7 @@ def burst() -> Report:
         Row("  patches per pod", f"{patches / pods:.3f}", "1", patches == pods),
         Row("  event writes per pod", f"{writes / pods:.3f}", "1", writes == pods),
         Row("  events lost", str(lost), "0", lost == 0),
+        *unscheduled,
     ]
     typical = rounds[ratios.index(median(ratios))]
     runs = {"floor": typical.floor, "compatgate": typical.ours}
@@ -140,10 +166,14 @@ def _each_round(what: str, figures: Iterable[str]) -> Row:
     return Row(f"    by round, {what}: {', '.join(figures)}", "")
 
 
-def _wait_for_events(sandbox: Sandbox, run: Run) -> Counter[str]:
-    """The run's events by reason, once our queue is empty and the scheduler has written its own."""
+def _wait_for_our_events(sandbox: Sandbox) -> None:
     ours = sandbox.product.controller.ops.metrics
     wait_for(lambda: ours().get("compatgate_queue_depth", queue="events") == 0, "our events to be written")
+
+
+def _wait_for_events(sandbox: Sandbox, run: Run) -> Counter[str]:
+    """The run's events by reason, once our queue is empty and the scheduler has written its own."""
+    _wait_for_our_events(sandbox)
 
     def counted() -> Counter[str] | None:
         events = Counter(event["reason"] for event in sandbox.client.items(EVENTS, run.namespace.name))
