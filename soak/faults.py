@@ -9,10 +9,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from compatgate.kube.resources import NODE_FEATURES
 from sandbox.processes import Process
 from sandbox.registry_front import Front, error
 from sandbox.stack import Sandbox
 from sandbox.waiting import wait_for
+from soak.pacing import persist
 
 _CALM_SECONDS = 3.0
 
@@ -52,7 +54,8 @@ class Faults:
         leader = self._leader()
         with self._outage():
             leader.kill()
-            leader.start().wait_ready()
+            leader.start()
+        leader.wait_ready()
 
     def _kill_webhook(self) -> None:
         self._sandbox.product.webhook.kill()
@@ -60,7 +63,10 @@ class Faults:
 
     def _restart_apiserver(self) -> None:
         with self._outage():
-            self._sandbox.plane.restart_apiserver()
+            self._sandbox.plane.apiserver.kill()
+            self._sandbox.plane.apiserver.start()
+            # It serves well before it calls itself ready, and those moments are the ones to test.
+            persist(lambda: self._sandbox.client.request("GET", NODE_FEATURES.path()))
             self._unseen()
 
     def _freeze_briefly(self) -> None:
