@@ -21,14 +21,19 @@ class Globs:
 
     literals: frozenset[str]
     program: Any
+    clue: str
+    """Text that all the program's matches hold. Looking for it is far cheaper than a call of RE2."""
 
     @classmethod
     def of(cls, globs: Sequence[str]) -> "Globs":
         wild = [glob for glob in globs if is_wild(glob)]
-        return cls(frozenset(globs).difference(wild), _compile(wild) if wild else None)
+        clue = max(re.split(r"[*?/]", wild[0]), key=len) if len(wild) == 1 else ""
+        return cls(frozenset(globs).difference(wild), _compile(wild) if wild else None, clue)
 
     def match(self, text: str) -> bool:
-        return text in self.literals or bool(self.program and self.program.fullmatch(text.encode()))
+        if text in self.literals:
+            return True
+        return bool(self.clue in text and self.program and self.program.fullmatch(text.encode()))
 
 
 @dataclass(frozen=True, slots=True)

@@ -170,7 +170,7 @@ def test_the_stock_roles_read_both_kinds_and_write_only_a_tenants(sandbox):
     wait_for(lambda: writable("edit") == writable("admin") == ["compatibilitypolicies"], "edit to write them")
 
 
-def test_both_servers_run_without_the_crds_and_miss_no_pod_when_they_return(
+def test_both_servers_run_without_the_crds_and_take_up_policies_when_they_return(
     sandbox, fleet, namespace, push, apply
 ):
     fleet.add("a", features("AVX"))
