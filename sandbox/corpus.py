@@ -1,7 +1,6 @@
 """Real packaged programs, as images to read and as folders to run under qemu, which tells what they need."""
 
 import asyncio
-import gzip
 import random
 import subprocess
 import tarfile
@@ -105,7 +104,7 @@ def shelves(whole: bool) -> list[Shelf]:
 def image_of(root: Path, folder: Path) -> Path:
     """An OCI layout. Its variable stands in for the links that Debian's installer would make."""
     layout = OciLayout(folder)
-    with gzip.open(folder / "layer", "wb", 1) as packed, tarfile.open(fileobj=packed, mode="w") as tar:
+    with tarfile.open(folder / "layer", "w") as tar:
         tar.add(root, ".")
     layout.image(folder / "layer", Env=[f"LD_LIBRARY_PATH={':'.join(_ALTERNATIVES)}"])
     return folder
@@ -151,7 +150,7 @@ def oldest_cpu(root: Path, command: str, work: Path) -> str:
 
 def _sequences() -> str:
     chance = random.Random(1)
-    common = chance.choices("ACGT", k=3000)
+    common = chance.choices("ACGT", k=1500)
     mutants = (
         "".join(chance.choice("ACGT") if chance.random() < 0.05 else base for base in common)
         for _ in range(5)

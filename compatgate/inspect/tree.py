@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Final, Generic, TypeVar
 
-from compatgate.inspect.limits import MAX_LINKS, Allowance, Unreadable
+from compatgate.inspect.limits import MAX_LINKS, MAX_PATH, Allowance, Unreadable
 
 T = TypeVar("T")
 
@@ -99,7 +99,9 @@ class FileTree(Generic[T]):
         if name in (b"", b".", b".."):
             return
         if self._last is None or self._last[0] != parent:
-            found = self._walk(parent, create=True)[1]
+            names, found = self._walk(parent, create=True)
+            if sum(map(len, names)) > MAX_PATH:
+                raise Unreadable(f"its links make a path of more than {MAX_PATH} bytes")
             if not isinstance(found, _Folder):
                 raise Unreadable(f"{shown(path)} lies under something that is not a folder")
             self._last = parent, found

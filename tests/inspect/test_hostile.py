@@ -75,6 +75,7 @@ def test_a_layer_is_read_however_it_is_packed(read, layer):
         (lambda: gzip.compress(TAR)[:100], "cannot be decompressed"),
         (lambda: zstandard.compress(TAR)[:4] + b"\0\xf8" + bytes(20), "cannot be decompressed"),
         (lambda: {"a" * 5000: b""}, "path of more than"),
+        (lambda: {"d": Symlink("a" * 3000), f"d/{'b' * 3000}/c": b""}, "links make a path of more than"),
         (lambda: {"a/" * 1000 + "b": b""}, "deep"),
         (lambda: {"app": Symlink("b"), "b": Symlink("app")}, "/app leads into a loop of symbolic links"),
         (lambda: {"d": Symlink("d"), "d/x": b""}, "loop of symbolic links"),

@@ -144,10 +144,10 @@ def _read_build(
         return BuildDraft(platform, skipped="only linux/amd64 and linux/arm64 are understood")
     try:
         build = fetch()
+        with meter(f"Reading {image} ({build.platform or 'no platform'})") as advance:
+            return draft_build(platform, build, launch, ReadLimits(), advance)
     except NotStored as fault:
         return BuildDraft(platform, skipped=str(fault))
-    with meter(f"Reading {image} ({build.platform or 'no platform'})") as advance:
-        return draft_build(platform, build, launch, ReadLimits(), advance)
 
 
 def _check_something_was_read(image: str, builds: list["BuildDraft"], line: str | None) -> None:
