@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from compatgate.cluster.readings import ReadingRecord, read_reading_record
@@ -6,7 +8,8 @@ from compatgate.placement.launch import Launch
 from compatgate.sources.binaries import Reading, ReadRequest
 from compatgate.sources.cpu_levels import CpuLevel, CpuNeed
 from controller.binaries.backlog import ReadBacklog
-from controller.binaries.collector import plan_sweep
+from controller.binaries.collector import ReadingsCollector, plan_sweep
+from tests.controller.rig import Rig, see
 
 
 def backlog_of(concurrency, *requests):
@@ -60,6 +63,27 @@ def test_a_record_lasts_while_a_pod_runs_its_image(in_use, now, renewed, deleted
 
     assert ([r.key for r in sweep.renew], [r.key for r in sweep.delete]) == (renewed, deleted)
     assert all(record.used_at == now for record in sweep.renew)
+
+
+def test_old_failures_and_unused_results_are_deleted_and_pods_are_seldom_listed():
+    rig, now = Rig(), time.time()
+    rig.api.images_in_use.return_value = {"used"}
+    ages = {"used": 200, "unused": 200, "recent": 1, "old-failure": 2, "new-failure": 0.5}
+    for name, hours in ages.items():
+        reading, at = Reading(failure="why" * ("failure" in name)), now - 3600 * hours
+        body = ReadingRecord(name, name, f"sha256:{name}", reading, at, at).body()
+        see(rig.caches.readings.informer, body | {"metadata": body["metadata"] | {"namespace": "ours"}})
+    collector = ReadingsCollector(rig.context)
+
+    collector.reconcile("sweep")
+    collector.reconcile("sweep")
+
+    deleted = {call.args[0] for call in rig.api.delete_record.call_args_list}
+    assert deleted == {"compatgate-binaries-unused", "compatgate-binaries-old-failure"}
+    assert [call.args[0]["metadata"]["name"] for call in rig.api.put_record.call_args_list] == [
+        "compatgate-binaries-used"
+    ]
+    assert rig.api.images_in_use.call_count == 1
 
 
 def test_a_record_is_read_back_as_it_was_written():

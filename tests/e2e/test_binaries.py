@@ -12,6 +12,7 @@ from sandbox.layered import OciLayout, elf_file
 from sandbox.objects import features, gates
 from sandbox.registry_front import Front
 from sandbox.waiting import wait_for
+from tests.cli.running import cli
 from tests.registry.content import pull_secret
 
 pytestmark = pytest.mark.profile(sources=["Artifact", "Binaries"], binariesWait="10m")
@@ -48,6 +49,13 @@ def build(sandbox, front, tmp_path):
     return push
 
 
+@pytest.fixture
+def explain(sandbox, namespace, tmp_path, monkeypatch):
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
+    flags = ("--kubeconfig", sandbox.plane.kubeconfig, "-n", namespace.name)
+    return lambda name: cli("explain", name, *flags).out.partition("Events")[0]
+
+
 def records(sandbox, image):
     found = sandbox.client.items(CONFIG_MAPS, DEFAULT_NAMESPACE, labels=f"{RECORD_LABEL}=binaries")
     return [record for record in found if image in record["data"]["record.json"]]
@@ -63,18 +71,20 @@ def wait_until_not_gated(namespace, image, **container):
     wait_for(passes, "a pod to pass the webhook ungated")
 
 
-def test_an_image_is_read_once_and_its_pods_avoid_nodes_that_fail(sandbox, namespace, front, build):
+def test_an_image_is_read_once_and_its_pods_avoid_nodes_that_fail(sandbox, namespace, front, build, explain):
     image, layer = build()
     front.hang(layer)
     for name in ("first", "second"):
         namespace.run(name, image)
     assert image in namespace.wait_event("first", "CompatibilityCheckPending", "binaries")
+    assert "Waiting for the binaries" in explain("first")
     front.mend()
 
     for name in ("first", "second"):
         assert namespace.wait_bound(name) == "new"
         assert sandbox.admitted(namespace.pod(name)) == {"new"}
     assert "Binaries" in namespace.wait_event("first", "CompatibleNodesFound")
+    assert "/lib64/libc.so.6" in explain("first")
     wait_for(lambda: records(sandbox, image), "the record")
     sandbox.product.restart({"controller"})
     namespace.run("after-restart", image)
@@ -127,18 +137,10 @@ def test_the_first_pod_goes_on_without_a_slow_read_and_later_pods_gain_from_it(
     assert sandbox.admitted(namespace.wait_released("later")) == {"new"}
 
 
-def test_a_failed_read_is_told_and_not_repeated_until_its_record_goes(sandbox, namespace, front, build):
+def test_a_failed_read_is_told_and_not_repeated(sandbox, namespace, front, build):
     image, layer = build({"bin/app": elf_file()[:100]})
     namespace.run("first", image)
 
     assert "/bin/app cannot be read as an ELF file" in namespace.wait_event("first", "BinariesNotRead")
     wait_until_not_gated(namespace, image)
     assert len(front.seen(layer)) == 1
-
-    [record] = records(sandbox, image)
-    aged = json.dumps(json.loads(record["data"]["record.json"]) | {"readAt": 0})
-    sandbox.client.patch(
-        CONFIG_MAPS, record["metadata"]["name"], {"data": {"record.json": aged}}, DEFAULT_NAMESPACE
-    )
-    sandbox.product.restart({"controller"})
-    wait_for(lambda: not records(sandbox, image), "the failure to be forgotten")
