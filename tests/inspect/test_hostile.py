@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import random
 import struct
 import sys
@@ -210,6 +211,56 @@ def test_a_mutated_layer_is_read_or_refused():
         build = ImageBuild({"config": {"Cmd": ["/bin/" + "x" * 120]}}, (layer,))
         try:
             results.add(bool(draft_build("*", build, Launch(), ReadLimits()).needs))
+        except Unreadable as refusal:
+            results.add(str(refusal))
+    assert {True, False} < results
+
+
+def spoilt(chance, value):
+    if chance.random() < 0.04:
+        return chance.choice(
+            [None, -1, 10**18, 1.5, True, "", "../x", "sha256:..", [], [None], {}, {"a": []}]
+        )
+    if isinstance(value, dict):
+        return {key: spoilt(chance, inner) for key, inner in value.items()}
+    return [spoilt(chance, inner) for inner in value] if isinstance(value, list) else value
+
+
+def test_an_archive_with_mutated_documents_is_read_or_refused(tmp_path):
+    chance, results, path = random.Random(4), set(), tmp_path / "image.tar"
+    settings = {
+        "Cmd": ["app"],
+        "Env": ["PATH=/"],
+        "WorkingDir": "/",
+        "Labels": {"com.redhat.component": "ubi9"},
+    }
+    config = {
+        "os": "linux",
+        "architecture": "amd64",
+        "config": settings,
+        "rootfs": {"diff_ids": [digest_of(TAR)]},
+    }
+    files = {}
+
+    def stored(content):
+        data = content if isinstance(content, bytes) else json.dumps(spoilt(chance, content)).encode()
+        name = f"blobs/sha256/{digest_of(data)[7:]}"
+        files[name] = data
+        return name, {"digest": digest_of(data), "size": len(data)}
+
+    for _ in range(400):
+        files.clear()
+        (config_name, its_config), (layer_name, layer) = stored(config), stored(TAR)
+        build = stored({"config": its_config, "layers": [layer]})[1] | {"platform": config}
+        index = {"manifests": [stored({"manifests": [build]})[1] | {"annotations": {"a": "b"}}]}
+        docker = [{"Config": config_name, "RepoTags": ["a:1"], "Layers": [layer_name]}]
+        name, top = chance.choice([("index.json", index), ("manifest.json", docker)])
+        path.write_bytes(tar_of(files | {name: json.dumps(spoilt(chance, top)).encode()}))
+        try:
+            with open_local(path, None, ReadLimits()) as image:
+                results |= {
+                    bool(draft_build("*", b(), Launch(), ReadLimits()).needs) for b in image.builds.values()
+                }
         except Unreadable as refusal:
             results.add(str(refusal))
     assert {True, False} < results
