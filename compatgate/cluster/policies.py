@@ -18,6 +18,8 @@ from compatgate.sources.policy import Policy, PolicySet
 
 # A policy may be as large as a spec.
 _PAGE_SIZE: Final = 100
+# Every pod waits while policies are unknown, so a moment's lapse is let pass.
+_MOST_LAG_SECONDS: Final = 10.0
 _DISCOVERY_SECONDS: Final = 0.1
 _DISCOVERY_TIMEOUT: Final = 1.0
 
@@ -74,6 +76,8 @@ class Policies:
             served = self._served()
             if served is None or not served.isdisjoint(unlisted):
                 return None
+        if any(_far_behind(each) for each in self.informers if each.synced.is_set()):
+            return None
         with self._lock:
             if self._set is None:
                 stored = [each for informer in self.informers for each in informer.snapshot().values()]
@@ -107,3 +111,8 @@ class Policies:
             self._set = None
         for handler in self._handlers:
             handler()
+
+
+def _far_behind(informer: Informer[StoredPolicy]) -> bool:
+    staleness = informer.staleness()
+    return staleness is not None and staleness.seconds > _MOST_LAG_SECONDS

@@ -1,3 +1,5 @@
+import time
+
 from compatgate.cluster.policies import Policies, list_policies
 from compatgate.kube.client import Client
 from compatgate.kube.resources import CLUSTER_POLICIES
@@ -5,7 +7,10 @@ from sandbox.helm import CHECKOUT
 from sandbox.waiting import wait_for
 
 
-def test_policies_are_unknown_from_when_their_kind_appears_until_they_are_listed(control_plane):
+def test_policies_are_unknown_until_they_are_listed_and_while_their_watch_is_behind(
+    control_plane, monkeypatch
+):
+    monkeypatch.setattr("compatgate.cluster.policies._MOST_LAG_SECONDS", 3600)
     client = Client.connect(control_plane.kubeconfig)
     policies = Policies(client)
     assert policies.current().policies == ()
@@ -32,5 +37,8 @@ def test_policies_are_unknown_from_when_their_kind_appears_until_they_are_listed
             client.patch(CLUSTER_POLICIES, "mongo", {"status": {"fittingNodes": 1}}, subresource="status")
         )
         assert policies.current() is listed
+
+        policies.informers[1]._currency.listed(time.monotonic() - 3601)
+        assert policies.current() is None
     finally:
         control_plane.kubectl("delete", "crd", "-l", "compatgate.io/keep")
