@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from bench import binaries, labels, matching, memory, pods, registry, sources
+from bench import audit, binaries, labels, matching, memory, pods, registry, sources
 from bench.plot import plot
 from bench.report import Progress, Report
 
@@ -20,6 +20,7 @@ BENCHMARKS: dict[str, Callable[[], Report]] = {
     "policies": sources.policies,
     "scale": pods.scale,
     "memory": memory.live,
+    "audit": audit.report,
     "binaries": binaries.report,
 }
 

@@ -22,12 +22,12 @@ from sandbox.registry_front import Front, Request, error
 
 _ARCHITECTURES = ("amd64", "arm", "arm64", "386", "mips64le", "ppc64le", "riscv64", "s390x")
 _LATENCY_SECONDS = 0.1
-_SETTINGS = Registries.model_validate({"hosts": [{"host": "127.0.0.1:*", "plainHTTP": True}]})
+SETTINGS = Registries.model_validate({"hosts": [{"host": "127.0.0.1:*", "plainHTTP": True}]})
 
 
 def report() -> Report:
     rows: list[Row] = []
-    with Supervisor() as supervisor, closing(Resolver(_SETTINGS)) as pusher:
+    with Supervisor() as supervisor, closing(Resolver(SETTINGS)) as pusher:
         registry = Registry(supervisor, ensure_binaries())
         registry.process.wait_ready()
         image = f"{registry.address}/app:v1"
@@ -61,7 +61,7 @@ def _measure(kind: str, front: Front, image: str) -> Iterator[Row]:
 
     front.on("", delay)
     question = Question(nodes=frozenset({"linux/amd64"}))
-    with closing(Resolver(_SETTINGS)) as resolver:
+    with closing(Resolver(SETTINGS)) as resolver:
         for when, most_gets in (("cold", 2), ("refresh", 0)):
             arrivals.clear()
             front.requests.clear()

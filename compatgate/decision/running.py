@@ -4,8 +4,10 @@ from dataclasses import replace
 
 from compatgate.image.reference import BadReference, parse_reference, pinned
 from compatgate.objects import Json
+from compatgate.placement.constraints import Constraints
 from compatgate.placement.pods import Container, containers
 from compatgate.placement.receipt import CheckedImage, Receipt
+from compatgate.placement.view import PodView, view_of
 
 _GROUPS = (("containers", "containerStatuses"), ("initContainers", "initContainerStatuses"))
 
@@ -48,6 +50,12 @@ def unchecked(pod: Json, receipt: Receipt | None) -> tuple[Container, ...]:
         for each, image in running
         if image not in vouched and each.image not in unresolved
     )
+
+
+def running_view(pod: Json, judged: tuple[Container, ...]) -> PodView:
+    """Of only those containers, and without what says where the pod may go, so that replicas can share it."""
+    free = Constraints()
+    return replace(view_of(pod), containers=judged, own=free, written=free, tolerations=(), node="", body={})
 
 
 def still_had(pod: Json, receipt: Receipt) -> Receipt:

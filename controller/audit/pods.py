@@ -1,21 +1,20 @@
 """The watch on bound pods, and the little that is kept of each."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from sys import intern
 from typing import Final
 
 from compatgate.cluster.profiles import NamespaceChoice, Profiles
 from compatgate.cluster.references import LIVE_PODS
 from compatgate.decision.admit import is_exempt
-from compatgate.decision.running import unchecked
+from compatgate.decision.running import running_view, unchecked
 from compatgate.kube.informer import Informer, Selection
 from compatgate.kube.resources import PODS
 from compatgate.objects import Json, Key
-from compatgate.placement.constraints import Constraints
 from compatgate.placement.pods import is_terminating
 from compatgate.placement.receipt import receipt_of
-from compatgate.placement.view import PodView, view_of
+from compatgate.placement.view import PodView
 from controller.sharing import Sharer
 
 _BOUND: Final = Selection(PODS, fields=f"spec.nodeName!=,{LIVE_PODS}", page_size=250, name="audited-pods")
@@ -26,7 +25,6 @@ class AuditedPod:
     uid: str
     node: str
     view: PodView
-    """Of only the containers to be judged, and without what says where it may go."""
 
 
 class AuditedPods:
@@ -44,15 +42,7 @@ class AuditedPods:
             return None
         if not (containers := unchecked(pod, receipt_of(pod))):
             return None
-        view = replace(
-            view_of(pod),
-            containers=containers,
-            own=Constraints(),
-            written=Constraints(),
-            tolerations=(),
-            node="",
-            body={},
-        )
+        view = running_view(pod, containers)
         return AuditedPod(pod["metadata"]["uid"], intern(pod["spec"]["nodeName"]), self._share(view))
 
     def _namespace_changed(self, key: Key, _old: NamespaceChoice | None, new: NamespaceChoice | None) -> None:

@@ -2,14 +2,20 @@
 
 import re
 import sys
+from contextlib import suppress
 from pathlib import Path
-from typing import Final, NamedTuple
+from typing import Any, Final, NamedTuple
 
 import click
+import orjson
 import yaml
 
 from compatgate.cli.errors import CommandError
+from compatgate.kube.decoding import decode
+from compatgate.slips import no_break_space, syntax_hint
+from compatgate.text import decoded
 
+_MAX_DEPTH: Final = 64
 _STDIN_READ: Final = "compatgate.stdin"
 # What Go's YAML reads as a number or a boolean, though Python's would leave it a string.
 _AMBIGUOUS: Final = re.compile(r"[-+]?\.?[0-9][0-9a-fA-FxXoO_.+-]*|[yYnN]")
@@ -33,6 +39,32 @@ def read_file(path: str, limit: int) -> File:
         return File("<stdin>", sys.stdin.buffer.read(limit + 1))
     except OSError as error:
         raise CommandError(f"{path}: {error.strerror}") from None
+
+
+def parse_documents(file: File, loader: Any) -> list[object]:
+    """JSON, or YAML's documents that are not empty."""
+    with suppress(orjson.JSONDecodeError):
+        return [decode(file.data)]
+    try:
+        text = decoded(file.data)
+    except UnicodeDecodeError:
+        raise CommandError(f"{file.name}: not UTF-8 or UTF-16 text; save it as UTF-8") from None
+    if slip := no_break_space(text):
+        raise CommandError(f"{file.name}: {slip}")
+    try:
+        depth = 0
+        # libyaml builds a document by recursion in C, which deep nesting would crash.
+        for event in yaml.parse(text, loader):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > _MAX_DEPTH:
+                raise CommandError(f"{file.name}: nested more than {_MAX_DEPTH} deep")
+        return [document for document in yaml.load_all(text, loader) if document]
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        hint = syntax_hint(error.problem or "", text, line)
+        raise CommandError(f"{file.name}:{line}: neither JSON nor YAML: {error.problem}; {hint}") from None
+    except (yaml.YAMLError, ValueError):
+        raise CommandError(f"{file.name}: neither JSON nor YAML") from None
 
 
 class _Dumper(yaml.SafeDumper):

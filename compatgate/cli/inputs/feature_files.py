@@ -1,26 +1,20 @@
 """Nodes from files: NodeFeature objects, lists of them, or what `nfd export features` prints."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from pathlib import PurePath
 from typing import Any, Final
 
-import orjson
 import yaml
 
 from compatgate.cli.errors import CommandError
-from compatgate.cli.inputs.documents import File, read_file
+from compatgate.cli.inputs.documents import File, parse_documents, read_file
 from compatgate.cli.render.verdicts import DescribedNode
 from compatgate.fleet.node_features import FeatureReport, merge_reports, rank_of, read_published
-from compatgate.kube.decoding import decode
 from compatgate.matching.features import Features, FeatureStore, attribute_feature
 from compatgate.names import NFD_NODE_LABEL
 from compatgate.objects import Json, Key
-from compatgate.slips import no_break_space, syntax_hint
-from compatgate.text import decoded
 
 _MAX_BYTES: Final = 1 << 30
-_MAX_DEPTH: Final = 64
 # Its objects are merged first. Offline there is no configuration to name another.
 _NFD_NAMESPACE: Final = "node-feature-discovery"
 _KINDS: Final = {
@@ -83,28 +77,7 @@ def read_candidates(paths: Sequence[str], platform: str | None) -> list[Describe
 def _documents(file: File) -> list[object]:
     if len(file.data) > _MAX_BYTES:
         raise CommandError(f"{file.name}: larger than 1 GiB")
-    with suppress(orjson.JSONDecodeError):
-        return [decode(file.data)]
-    try:
-        text = decoded(file.data)
-    except UnicodeDecodeError:
-        raise CommandError(f"{file.name}: not UTF-8 or UTF-16 text; save it as UTF-8") from None
-    if slip := no_break_space(text):
-        raise CommandError(f"{file.name}: {slip}")
-    try:
-        depth = 0
-        # libyaml builds a document by recursion in C, which deep nesting would crash.
-        for event in yaml.parse(text, _LOADER):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            if depth > _MAX_DEPTH:
-                raise CommandError(f"{file.name}: nested more than {_MAX_DEPTH} deep")
-        return [document for document in yaml.load_all(text, _LOADER) if document]
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        hint = syntax_hint(error.problem or "", text, line)
-        raise CommandError(f"{file.name}:{line}: neither JSON nor YAML: {error.problem}; {hint}") from None
-    except (yaml.YAMLError, ValueError):
-        raise CommandError(f"{file.name}: neither JSON nor YAML") from None
+    return parse_documents(file, _LOADER)
 
 
 def _objects(document: Any, name: str) -> Iterator[Json]:

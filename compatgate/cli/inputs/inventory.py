@@ -1,5 +1,6 @@
 """The cluster's nodes and compatgate's configuration, read once."""
 
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache, partial
 
@@ -25,7 +26,7 @@ from compatgate.kube.resources import CONFIG_MAPS, NAMESPACES, NODE_FEATURE_GROU
 from compatgate.matching.features import FeatureStore
 from compatgate.matching.requirement import Requirement
 from compatgate.names import Source
-from compatgate.objects import key_of
+from compatgate.objects import Json, key_of
 from compatgate.placement.nodes import read_node
 from compatgate.sources.binaries import Reading
 from compatgate.sources.policy import PolicySet
@@ -47,14 +48,29 @@ def installed_config(cluster: Cluster) -> Configuration:
     return Configuration()
 
 
-def read_cluster(cluster: Cluster, config: Configuration) -> ClusterView:
-    """As the controller would see it at this moment. Groups are read when a decision asks for them."""
+def read_cluster(
+    cluster: Cluster,
+    config: Configuration,
+    nodes: Iterable[Json] | None = None,
+    on_forbidden: Callable[[], None] | None = None,
+) -> ClusterView:
+    """As the controller would see it at this moment. Groups are read when a decision asks for them.
+
+    With `on_forbidden`, it is no error if NodeFeatures may not be listed.
+    """
     client, settings, store = cluster.client, config.node_features, FeatureStore()
     fleet = Fleet(config.pool_labels, config.controller.pool_ttl, most_labels=config.label_capacity)
     with progress("Listing nodes and their features"):
-        for node in client.items(NODES):
+        for node in client.items(NODES) if nodes is None else nodes:
             fleet.set_node(key_of(node), None, read_node(node))
-        if (reports := list_reports(client, settings)) is None:
+        try:
+            reports = list_reports(client, settings)
+        except Forbidden:
+            if on_forbidden is None:
+                raise
+            on_forbidden()
+            reports = []
+        if reports is None:
             warn("the cluster has no NodeFeature resource; install Node Feature Discovery")
         for report in reports or ():
             fleet.set_report(report.key, None, report)

@@ -4,7 +4,9 @@ import ssl
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from ipaddress import ip_address
+from itertools import chain
 from pathlib import Path
 from typing import Final, Self, TypeVar
 
@@ -24,7 +26,7 @@ from compatgate.image.answers import (
 )
 from compatgate.image.reference import BadReference, Reference, parse_reference
 from compatgate.matching.requirement import ANY_PLATFORM
-from compatgate.registry.credentials.cluster import Skipped
+from compatgate.registry.credentials.cluster import Candidates, Skipped
 from compatgate.registry.credentials.docker import docker_credentials
 from compatgate.registry.credentials.keyring import Credential
 from compatgate.registry.http.deadline import Deadline
@@ -73,13 +75,18 @@ class Finder:
             resolver.close()
 
     def look_up(
-        self, image: str, reads: frozenset[Detail] = DEFAULT_READS, platforms: frozenset[str] = frozenset()
+        self,
+        image: str,
+        reads: frozenset[Detail] = DEFAULT_READS,
+        platforms: frozenset[str] = frozenset(),
+        more: Candidates | None = None,
     ) -> Answer:
-        """With `platforms`, "no artifact" holds only for nodes of those."""
+        """With `platforms`, "no artifact" holds only for nodes of those. `more` come after the user's own."""
         if not isinstance(reference := screen(image, self._installed), Reference):
             return reference
         question, deadline = Question(reads, platforms), Deadline(_TIMEOUT_SECONDS)
-        answer = self._resolver(reference).look_up(reference, question, self._credentials, deadline).answer
+        credentials = partial(self._credentials, more=more)
+        answer = self._resolver(reference).look_up(reference, question, credentials, deadline).answer
         return _for_the_user(answer, reference) if isinstance(answer, Unknown) else answer
 
     def read(self, image: str, work: Callable[[Repository], T], seconds: float) -> T | Unknown:
@@ -102,12 +109,14 @@ class Finder:
             )
         return done
 
-    def _credentials(self, name: str, deadline: Deadline) -> Iterator[Credential | Skipped]:
+    def _credentials(
+        self, name: str, deadline: Deadline, more: Candidates | None = None
+    ) -> Iterator[Credential | Skipped]:
         if name.partition("/")[0] in self._untrusted:
             return iter([Skipped("your Docker login", "it goes over plain HTTP only with --plain-http")])
         if (known := self._logins.get(name)) is None:
             self._logins.put(name, known := list(docker_credentials(name, deadline)))
-        return iter(known)
+        return chain(known, more(name, deadline) if more else ())
 
     def _resolver(self, reference: Reference) -> Resolver:
         with self._lock:

@@ -1,0 +1,115 @@
+"""The steps of an audit: list, look up, imagine the change, judge."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from compatgate.cli.errors import CommandError
+from compatgate.cli.inputs.bulk import BulkFinder
+from compatgate.cli.inputs.claims import SourceChoice
+from compatgate.cli.inputs.manifests import read_manifests
+from compatgate.cli.inputs.policies import read_policies
+from compatgate.cli.inputs.registries import Finder
+from compatgate.cli.inputs.workloads import Lister, with_policies
+from compatgate.cli.options import Cluster, RegistryFlags
+from compatgate.cli.render.meter import meter
+from compatgate.cli.render.output import progress, warn
+from compatgate.image.answers import Query
+from compatgate.names import Source
+from compatgate.operations.audit.report import AuditReport, audit
+from compatgate.operations.audit.scene import Scene
+from compatgate.operations.audit.whatif import Alteration, Altered, alter
+from compatgate.operations.audit.workloads import Workload, WorkloadSorter
+from compatgate.placement.selector import selects
+from compatgate.sources.policy import Policy
+
+
+@dataclass(frozen=True, slots=True)
+class AuditRequest:
+    namespace: str | None
+    """None for all."""
+    files: Sequence[str]
+    choice: SourceChoice
+    alteration: Alteration
+    pull_secrets: bool
+
+
+@dataclass(frozen=True, slots=True)
+class AuditResult:
+    report: AuditReport
+    scene: Scene
+    """The one that the rows are of."""
+    altered: Altered | None
+    """Set if any change was tried, even one of policies alone."""
+    refused: list[str]
+
+
+def run_audit(request: AuditRequest, cluster: Cluster, flags: RegistryFlags) -> AuditResult:
+    choice, sorter = request.choice, WorkloadSorter()
+    tried = read_policies(choice.policy_files, cluster.namespace) if choice.policy_files else []
+    manifests, shipped = read_manifests(request.files, cluster.namespace) if request.files else ([], [])
+    for obj in manifests:
+        sorter.add_manifest(obj)
+    named = {obj["metadata"]["namespace"] for obj in manifests}
+    lister = Lister(cluster, (min(named) if len(named) == 1 else None) if named else request.namespace)
+    if not manifests:
+        lister.workloads(sorter)
+    workloads = sorter.workloads()
+
+    chosen = choice.sources or tuple(each for each in Source if each is not Source.BINARIES)
+    chosen = tuple(dict.fromkeys((*chosen, *([Source.POLICY] if tried else []))))
+    scenes = [lister.scene(chosen, sorted({each.key.namespace for each in workloads}), shipped)]
+    altered = None
+    if tried or request.alteration != Alteration():
+        altered = _altered(scenes[0], request.alteration)
+        scenes.append(_changed(scenes[0], altered, tried))
+
+    with Finder(flags, scenes[0].config.registries) as finder:
+        platforms = frozenset(
+            filter(None, (node.platform for node in scenes[0].cluster.fleet.nodes.values()))
+        )
+        bulk = BulkFinder(finder, platforms, cluster, request.pull_secrets)
+        scenes[0].book.fill(_queries(workloads, scenes, bulk), bulk.look_up_all)
+        if Source.BINARIES in chosen:
+            scenes = _with_binaries(workloads, scenes, finder)
+    with progress("Judging the workloads"):
+        report = audit(workloads, sorter.crashes, scenes[0], scenes[1] if altered else None, bool(manifests))
+    return AuditResult(report, scenes[-1], altered, lister.refused)
+
+
+def _altered(scene: Scene, alteration: Alteration) -> Altered:
+    """A mistyped selector would otherwise show that nothing breaks."""
+    nodes = scene.cluster.fleet.nodes.values()
+    for flag, selectors in (("--without", alteration.without), ("--on", alteration.on)):
+        for selector in selectors:
+            if not any(selects(selector, node.labels) for node in nodes):
+                keys = ", ".join(clause.key for clause in selector)
+                raise CommandError(f"{flag} selects no node by {keys}; see `kubectl get nodes --show-labels`")
+    altered = alter(scene.cluster, alteration)
+    for edit in altered.idle:
+        warn(f"{edit} changes no node; `compatgate features {edit.element}` shows what they have")
+    return altered
+
+
+def _changed(scene: Scene, altered: Altered, tried: Sequence[Policy]) -> Scene:
+    policies = with_policies(scene.sources.policies.policies if scene.sources.policies else (), tried)
+    return replace(scene, cluster=altered.cluster, sources=replace(scene.sources, policies=policies))
+
+
+def _queries(workloads: Sequence[Workload], scenes: Sequence[Scene], bulk: BulkFinder) -> Iterator[Query]:
+    for workload in workloads:
+        accounts = {template.view: template.account for template in workload.templates}
+        for view in workload.views():
+            for query in (each for scene in scenes for each in scene.queries(workload.key.namespace, view)):
+                yield bulk.as_admitted(query, accounts[view]) if view in accounts else query
+
+
+def _with_binaries(workloads: Sequence[Workload], scenes: Sequence[Scene], finder: Finder) -> list[Scene]:
+    from compatgate.inspect.disk_cache import DiskReadings, cache_folder
+
+    readings = DiskReadings(finder, cache_folder())
+    scenes = [replace(each, sources=replace(each.sources, readings=readings.get)) for each in scenes]
+    views = [(workload.key.namespace, view) for workload in workloads for view in workload.views()]
+    for request in (each for scene in scenes for view in views for each in scene.needs(*view).unread):
+        with meter(f"Reading {request.image}") as tell:
+            readings.read(request, tell)
+    return scenes

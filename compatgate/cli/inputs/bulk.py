@@ -1,0 +1,96 @@
+"""Many look-ups at once."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from queue import SimpleQueue
+from typing import Final
+
+from compatgate.cli.inputs.registries import Finder
+from compatgate.cli.options import Cluster
+from compatgate.cli.render.meter import meter
+from compatgate.cluster.secrets import find_secret
+from compatgate.config.registries import Credentials
+from compatgate.image.answers import Answer, FailureCause, Query, Unknown
+from compatgate.kube.errors import Forbidden
+from compatgate.kube.resources import SERVICE_ACCOUNTS
+from compatgate.registry.credentials.cluster import ClusterCredentials, Skipped
+from compatgate.registry.credentials.keyring import Credential
+from compatgate.registry.http.deadline import Deadline
+
+_THREADS: Final = 32
+# A registry that has let this many look-ups time out, and answered none, is not asked again.
+_MOST_TIMEOUTS: Final = 3
+_MOST_ASKERS: Final = 8
+
+
+class BulkFinder:
+    def __init__(self, finder: Finder, platforms: frozenset[str], cluster: Cluster, secrets: bool) -> None:
+        self._finder, self._platforms, self._client = finder, platforms, cluster.client
+        reader = cache(partial(find_secret, cluster.client))
+        self._secrets = ClusterCredentials(Credentials(), reader, "") if secrets else None
+        self._account_secrets: Callable[[str, str], tuple[str, ...]] = cache(self._read_account)
+        self._timeouts: Counter[str] = Counter()
+        self._alive: set[str] = set()
+
+    def as_admitted(self, query: Query, account: str) -> Query:
+        """A pod with no pull secrets of its own gets its ServiceAccount's."""
+        if self._secrets is None or query.pull_secrets:
+            return query
+        return replace(query, pull_secrets=self._account_secrets(query.namespace, account))
+
+    def look_up_all(self, asked: Mapping[str, Sequence[Query]]) -> dict[str, Answer]:
+        waiting, answers = list(asked), {}
+        done: SimpleQueue[tuple[str, Answer | Exception]] = SimpleQueue()
+
+        def work(images: Iterator[str]) -> None:
+            for image in images:
+                try:
+                    done.put((image, self._look_up(image, asked[image])))
+                except Exception as error:
+                    done.put((image, error))
+
+        # Daemons, unlike an executor's threads, let Ctrl-C end the program while a registry hangs.
+        shared = iter(waiting)
+        for _ in waiting[:_THREADS]:
+            threading.Thread(target=work, args=(shared,), daemon=True).start()
+        with meter("Looking up images", "images") as tell:
+            for count in range(len(waiting)):
+                image, answer = done.get()
+                if isinstance(answer, Exception):
+                    raise answer
+                answers[image] = answer
+                tell(count + 1, len(waiting))
+        return answers
+
+    def _look_up(self, image: str, queries: Sequence[Query]) -> Answer:
+        registry = image.partition("/")[0]
+        if self._timeouts[registry] >= _MOST_TIMEOUTS and registry not in self._alive:
+            detail = f"{registry} did not answer in time for other images"
+            return Unknown(FailureCause.TIMEOUT, detail, "check that it is up and can be reached from here")
+        reads = frozenset().union(*(query.reads for query in queries))
+        answer = self._finder.look_up(image, reads, self._platforms, partial(self._pull_secrets, queries))
+        cause = answer.cause if isinstance(answer, Unknown) else None
+        if cause is FailureCause.TIMEOUT:
+            self._timeouts[registry] += 1
+        elif cause is not FailureCause.BAD_REFERENCE:
+            self._alive.add(registry)
+        if isinstance(answer, Unknown) and cause is FailureCause.DENIED and self._secrets is None:
+            return replace(answer, remedy=f"{answer.remedy}, or pass --pull-secrets")
+        return answer
+
+    def _pull_secrets(
+        self, queries: Sequence[Query], name: str, deadline: Deadline
+    ) -> Iterator[Credential | Skipped]:
+        askers = {(query.namespace, query.pull_secrets): query for query in queries if query.pull_secrets}
+        for query in list(askers.values())[:_MOST_ASKERS]:
+            yield from self._secrets.candidates(query, name, deadline) if self._secrets else ()
+
+    def _read_account(self, namespace: str, name: str) -> tuple[str, ...]:
+        try:
+            account = self._client.find(SERVICE_ACCOUNTS, name, namespace) or {}
+        except Forbidden:
+            return ()
+        return tuple(each.get("name", "") for each in account.get("imagePullSecrets") or ())

@@ -1,0 +1,149 @@
+"""Workloads from files, such as what `helm template` or `kustomize build` prints."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, Final
+
+import yaml
+
+from compatgate.cli.errors import CommandError
+from compatgate.cli.inputs.documents import File, parse_documents, read_file
+from compatgate.cli.inputs.policies import policies_in
+from compatgate.names import CLUSTER_POLICY_KIND, POLICY_KIND
+from compatgate.objects import Json
+from compatgate.operations.audit.workloads import template_in
+from compatgate.placement.constraints import REQUIRED
+from compatgate.sources.policy import Policy
+
+_MAX_BYTES: Final = 64 << 20
+_KINDS: Final = ("Pod", "Deployment", "StatefulSet", "DaemonSet", "Job", "CronJob", "ReplicaSet")
+_BY_FOLDED: Final = {kind.lower(): kind for kind in _KINDS}
+_CLAUSES: Final = [{"key": str, "operator": str, "values": [str]}]
+_CONTAINERS: Final = [
+    {
+        **dict.fromkeys(("name", "image", "imagePullPolicy", "workingDir"), str),
+        "command": [str],
+        "args": [str],
+        "env": [{"name": str, "value": str}],
+        "resources": {"limits": {"*": str}},
+    }
+]
+# The parts of a pod that are read. `*` stands for any key.
+_POD: Final = {
+    "metadata": {"labels": {"*": str}, "annotations": {"*": str}},
+    "spec": {
+        "containers": _CONTAINERS,
+        "initContainers": _CONTAINERS,
+        "volumes": [{"image": {"reference": str, "pullPolicy": str}}],
+        "nodeName": str,
+        "serviceAccountName": str,
+        "imagePullSecrets": [{"name": str}],
+        "nodeSelector": {"*": str},
+        "tolerations": [dict.fromkeys(("key", "operator", "value", "effect"), str)],
+        "affinity": {
+            "nodeAffinity": {
+                REQUIRED: {"nodeSelectorTerms": [{"matchExpressions": _CLAUSES, "matchFields": _CLAUSES}]}
+            }
+        },
+    },
+}
+
+
+class _Loader(yaml.CSafeLoader):
+    """Knows nulls and merges, and leaves every other scalar as typed: a label of 1.10 stays 1.10."""
+
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        first: [each for each in resolvers if each[0].endswith((":null", ":merge"))]
+        for first, resolvers in yaml.CSafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_document(self, node: yaml.Node) -> Any:
+        kinds = [key for key, _ in node.value if key.value == "kind"] if node.id == "mapping" else []  # type: ignore[attr-defined]
+        if len(kinds) > 1:
+            problem = "a second object begins with no --- before it"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=kinds[1].start_mark)
+        return super().construct_document(node)
+
+
+def read_manifests(paths: Sequence[str], namespace: str) -> tuple[list[Json], list[Policy]]:
+    """The workloads, and the policies that come with them. `namespace` is for those that name none."""
+    workloads: list[Json] = []
+    policies: list[Policy] = []
+    for path in dict.fromkeys(each for given in paths for each in _files(given)):
+        file = read_file(path, _MAX_BYTES)
+        if len(file.data) > _MAX_BYTES:
+            raise CommandError(f"{file.name}: larger than {_MAX_BYTES >> 20} MiB")
+        objects = [obj for document in parse_documents(file, _Loader) for obj in _objects(document, file)]
+        workloads += filter(None, (_workload(obj, namespace, file) for obj in objects))
+        if any(obj["kind"] in (POLICY_KIND, CLUSTER_POLICY_KIND) for obj in objects):
+            policies += policies_in(file, namespace)
+    if not workloads:
+        raise CommandError(f"{', '.join(paths)}: no pod or workload; expected what `helm template` prints")
+    return workloads, policies
+
+
+def _files(path: str) -> list[str]:
+    if path == "-" or not Path(path).is_dir():
+        return [path]
+    return sorted(str(each) for each in Path(path).rglob("*") if each.suffix in (".yaml", ".yml", ".json"))
+
+
+def _objects(document: object, file: File) -> Iterator[Json]:
+    """What Helm says before its first document is passed over."""
+    if isinstance(document, dict) and isinstance(document.get("items"), list):
+        document = document["items"]
+    for obj in document if isinstance(document, list) else [document]:
+        if isinstance(obj, dict) and isinstance(obj.get("kind"), str):
+            yield obj
+        elif isinstance(obj, dict) and not {"apiversion", "metadata", "spec"}.isdisjoint(map(_folded, obj)):
+            raise CommandError(
+                f"{file.name}: an object has no kind; its fields are {', '.join(map(str, obj))}"
+            )
+
+
+def _folded(key: object) -> str:
+    return str(key).lower()
+
+
+def _workload(obj: Json, namespace: str, file: File) -> Json | None:
+    kind = _BY_FOLDED.get(obj["kind"].lower(), obj["kind"])
+    template = obj if kind == "Pod" else template_in(obj | {"kind": kind})
+    built_in = kind in _KINDS and "." not in str(obj.get("apiVersion")).partition("/")[0]
+    if template is None and not built_in:
+        return None
+    where = f"{file.name}: {kind}"
+    try:
+        metadata = _shaped(
+            obj.get("metadata"), dict.fromkeys(("name", "generateName", "namespace"), str), "metadata"
+        )
+        where += f" {(name := metadata.get('name') or metadata.get('generateName') or '')}"
+        pod = {"metadata": {}, "spec": {}} | _shaped(template, _POD, "")
+        if not name:
+            raise ValueError("it has no metadata.name")
+        if not (containers := pod["spec"].get("containers")):
+            raise ValueError("it has no containers; check the indentation")
+        if not all(each.get("image") for each in (*containers, *pod["spec"].get("initContainers", ()))):
+            raise ValueError("a container has no image")
+    except ValueError as fault:
+        raise CommandError(f"{where.strip()}: {fault}") from None
+    metadata = {"name": name, "namespace": metadata.get("namespace") or namespace}
+    spec = {"jobTemplate": {"spec": {"template": pod}}} if kind == "CronJob" else {"template": pod}
+    return {"kind": kind, "metadata": metadata, "spec": spec}
+
+
+def _shaped(value: Any, shape: Any, path: str) -> Any:
+    """Only what `shape` names, and no nulls. Raises ValueError."""
+    expected: Any = shape if shape is str else type(shape)
+    if value is None:
+        return expected()
+    if expected is str and not isinstance(value, dict | list):
+        return value if isinstance(value, str) else str(value).lower()
+    if not isinstance(value, expected):
+        wanted = {str: "text", list: "a list", dict: "a mapping"}[expected]
+        raise ValueError(f"{path.lstrip('.')} must be {wanted}")
+    if expected is list:
+        return [_shaped(each, shape[0], f"{path}[{n}]") for n, each in enumerate(value)]
+    if miscased := [key for key in shape if key not in value and key.lower() in map(_folded, value)]:
+        raise ValueError(f"{f'{path}.{miscased[0]}'.lstrip('.')} must be spelled in just that case")
+    known = ((str(key), each) for key, each in value.items() if key in shape or "*" in shape)
+    return {key: _shaped(each, shape.get(key) or shape["*"], f"{path}.{key}") for key, each in known}

@@ -1,0 +1,114 @@
+"""What an audit lists in the cluster. A list that is refused is noted, and the rest goes on."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Final
+
+from compatgate.cli.errors import CommandError
+from compatgate.cli.inputs.inventory import installed_config, read_cluster
+from compatgate.cli.options import Cluster
+from compatgate.cli.render.output import progress, warn
+from compatgate.cluster.policies import list_policies
+from compatgate.cluster.profiles import NamespaceChoice, read_choice
+from compatgate.config.model import Configuration
+from compatgate.decision.sourcing import Sources
+from compatgate.installation import DEPLOYMENTS, WEBHOOK_CONFIGURATION
+from compatgate.kube.errors import Forbidden
+from compatgate.kube.resources import DAEMON_SETS, NAMESPACES, NODES, PODS, WEBHOOK_CONFIGURATIONS, Resource
+from compatgate.names import Source
+from compatgate.objects import Json
+from compatgate.operations.audit.images import ImageBook
+from compatgate.operations.audit.scene import Scene
+from compatgate.operations.audit.workloads import WorkloadSorter
+from compatgate.sources.policy import Policy, PolicySet
+
+# Owners before what they own.
+_KINDS: Final = {
+    "CronJob": Resource("batch/v1", "cronjobs"),
+    "Deployment": DEPLOYMENTS,
+    "StatefulSet": Resource("apps/v1", "statefulsets"),
+    "DaemonSet": DAEMON_SETS,
+    "Job": Resource("batch/v1", "jobs"),
+    "ReplicaSet": Resource("apps/v1", "replicasets"),
+    "Pod": PODS,
+}
+
+
+class Lister:
+    def __init__(self, cluster: Cluster, namespace: str | None) -> None:
+        """None stands for every namespace."""
+        self.refused: list[str] = []
+        self._cluster, self._client, self._namespace = cluster, cluster.client, namespace
+
+    def workloads(self, sorter: WorkloadSorter) -> None:
+        refused = []
+        for kind, resource in _KINDS.items():
+            try:
+                with progress(f"Listing {kind}s"):
+                    for obj in self._client.items(resource, self._namespace):
+                        sorter.add(obj | {"kind": kind})
+            except Forbidden:
+                refused.append(kind)
+        if len(refused) == len(_KINDS):
+            where = f"namespace {self._namespace}" if self._namespace else "all namespaces; try -n"
+            raise CommandError(f"you may not list pods or workloads in {where}")
+        for kind in refused:
+            lost = "none can be found misplaced" if kind == "Pod" else "they are known only by their pods"
+            self._note(_KINDS[kind].plural, lost)
+
+    def scene(self, chosen: tuple[Source, ...], namespaces: Sequence[str], added: Sequence[Policy]) -> Scene:
+        """`added` are policies that count as applied."""
+        installed = True
+        with suppress(Forbidden):
+            installed = self._client.find(WEBHOOK_CONFIGURATIONS, WEBHOOK_CONFIGURATION) is not None
+        config = installed_config(self._cluster) if installed else Configuration()
+        devices: defaultdict[str, set[str]] = defaultdict(set)
+
+        def nodes() -> Iterator[Json]:
+            try:
+                for node in self._client.items(NODES):
+                    for name, count in (node.get("status", {}).get("allocatable") or {}).items():
+                        if "/" in name and count != "0":
+                            devices[name].add(node["metadata"]["name"])
+                    yield node
+            except Forbidden as error:
+                raise CommandError("an audit must list the nodes", str(error)) from None
+
+        def hidden() -> None:
+            self._note("nodefeatures", "only platforms and labels are judged")
+
+        view = read_cluster(self._cluster, config, nodes(), hidden)
+        policies: list[Policy] = []
+        with self._unless_refused("compatibility policies", "none is assumed"):
+            policies = list_policies(self._client, self._namespace) if Source.POLICY in chosen else []
+        choices = self._choices(config, namespaces) if installed else {}
+        sources = Sources("", with_policies(policies, added))
+        blind = "nodefeatures" in self.refused
+        return Scene(view, dict(devices), sources, chosen, ImageBook(), config, choices, installed, blind)
+
+    def _choices(self, config: Configuration, names: Sequence[str]) -> dict[str, NamespaceChoice]:
+        # One that does not exist yet, as a chart's may not, would start with no label.
+        found: dict[str, Json] = {name: {"metadata": {"name": name}} for name in names}
+        with self._unless_refused("namespaces", "none is assumed to have a label of compatgate's"):
+            if len(names) == 1:
+                found[names[0]] = self._client.find(NAMESPACES, names[0]) or found[names[0]]
+            else:
+                found |= {each["metadata"]["name"]: each for each in self._client.items(NAMESPACES)}
+        return {name: read_choice(found[name], config, self._cluster.install_namespace) for name in names}
+
+    @contextmanager
+    def _unless_refused(self, what: str, consequence: str) -> Iterator[None]:
+        try:
+            yield
+        except Forbidden:
+            self._note(what, consequence)
+
+    def _note(self, what: str, consequence: str) -> None:
+        self.refused.append(what)
+        warn(f"you may not list {what}, so {consequence}")
+
+
+def with_policies(applied: Sequence[Policy], added: Sequence[Policy]) -> PolicySet:
+    """As with `kubectl apply`, one replaces another of its name."""
+    return PolicySet({each.key: each for each in (*applied, *added)}.values())

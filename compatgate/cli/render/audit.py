@@ -1,0 +1,158 @@
+"""An audit, as text and as data."""
+
+from collections.abc import Sequence
+from string import ascii_uppercase
+from typing import Final
+
+from compatgate.cli.auditing import AuditResult
+from compatgate.cli.render.output import Cell, bad, counted, doubtful, good, print_table, say, some, strong
+from compatgate.objects import Json
+from compatgate.operations.audit.crashes import Crash
+from compatgate.operations.audit.grid import FAILS, FITS, kinds_of_node
+from compatgate.operations.audit.judging import Assessment, Status
+from compatgate.operations.audit.report import AuditReport, AuditRow
+
+_MOST_ROWS: Final = 20
+_MOST_REASONS: Final = 3
+_GRID_ROWS, _GRID_COLUMNS = 12, 8
+
+
+def audit_data(result: AuditResult) -> Json:
+    report = result.report
+    return {
+        "workloads": list(map(_row_data, report.rows)),
+        "summary": {status.value: count for status, count in report.counts.items()},
+        "images": {
+            "total": report.images.total,
+            "noKnownNeeds": report.images.unclaimed,
+            "lookupFailed": report.images.failed,
+        },
+        "crashes": [
+            {"image": each.image, "cause": each.cause, "crashedOn": each.crashed_on}
+            | {"runsOn": each.runs_on, "flags": each.flags}
+            for each in report.crashes
+        ],
+        "nodes": {"total": len(result.scene.cluster.fleet.nodes), "withoutFeatures": report.undescribed},
+        "forbidden": result.refused,
+    }
+
+
+def _row_data(row: AuditRow) -> Json:
+    now = row.now
+    data = now.key._asdict() | {"status": now.status.value, "fits": now.fits}
+    data |= {"reasons": _reasons(row), "next": _step(row)}
+    return data | ({"was": {"status": row.was.status.value, "fits": row.was.fits}} if row.was else {})
+
+
+def print_audit(result: AuditResult, whole: bool) -> None:
+    report = result.report
+    worth = [row for row in report.rows if row.now.troubles or row.crashes or (row.was and row.was.troubles)]
+    shown = [
+        row for n, row in enumerate(worth) if whole or n < _MOST_ROWS or row.now.status.breaks or row.crashes
+    ]
+    for row in shown:
+        _print_row(row, whole)
+    if len(shown) < len(worth):
+        say(f"... and {len(worth) - len(shown):,} more; --all lists them.")
+        say()
+    troubled = [row.now for row in shown if row.now.troubles and (row.now.nodes.fail or row.now.misplaced)]
+    if troubled:
+        _print_grid(troubled[:_GRID_ROWS], result)
+    _print_totals(result)
+    _print_gaps(report, len(result.scene.cluster.fleet.nodes), result.scene.features_hidden)
+
+
+def _print_row(row: AuditRow, whole: bool) -> None:
+    now, reasons = row.now, _reasons(row)
+    fits = f"fits {counted(now.fits, 'node')}" if now.certain else ""
+    was = f"today it is {row.was.status}, and fits {counted(row.was.fits, 'node')}" if row.was else ""
+    say(_status(now.status), "  ", strong(str(now.key)), f"  {fits}" * bool(fits), f"  ({was})" * bool(was))
+    for reason in reasons if whole else reasons[:_MOST_REASONS]:
+        say(f"  {reason}.")
+    if step := _step(row):
+        say(f"  Next: {step}.")
+    say()
+
+
+def _reasons(row: AuditRow) -> list[str]:
+    reasons = [trouble.reason for trouble in row.now.troubles]
+    return [*reasons[:1], *map(_crash, row.crashes), *reasons[1:]]
+
+
+def _step(row: AuditRow) -> str:
+    if row.crashes and not row.now.status.breaks:
+        return f"Declare what it needs: `compatgate draft {row.crashes[0].image}` writes a first spec"
+    return row.now.troubles[0].step if row.now.troubles else ""
+
+
+def _crash(crash: Crash) -> str:
+    what = f"{crash.image} crashed with {crash.cause} on {some(crash.crashed_on)}"
+    if crash.flags:
+        flags = ", ".join(crash.flags)
+        return f"{what}. Every node where it runs has, and every node where it crashed lacks: {flags}"
+    if not crash.runs_on:
+        return f"{what}, and runs on no other node to compare with"
+    if crash.platforms:
+        return f"{what}. It runs on no node that is {' or '.join(crash.platforms)}"
+    return f"{what}. No known CPU flag tells those from the nodes where it runs"
+
+
+def _status(status: Status) -> Cell:
+    return (bad if status.breaks else good if status is Status.SAFE else doubtful)(status.value)
+
+
+def _print_grid(rows: Sequence[Assessment], result: AuditResult) -> None:
+    kinds = kinds_of_node(rows, result.scene.cluster.fleet.nodes.values())
+    columns = dict(zip(ascii_uppercase, kinds[:_GRID_COLUMNS], strict=False))
+
+    def cell(word: str, pods: int) -> Cell:
+        if pods or word == FAILS:
+            return bad(f"{FAILS} ({counted(pods, 'pod')})" if pods else FAILS)
+        return good(word) if word == FITS else word
+
+    print_table(
+        ("WORKLOAD", *columns),
+        [
+            (str(row.key), *(cell(kind.cells[n], kind.misplaced[n]) for kind in columns.values()))
+            for n, row in enumerate(rows)
+        ],
+    )
+    say()
+    for letter, kind in columns.items():
+        size = counted(len(kind.nodes), "node")
+        say(f"{letter}: {size}, {kind.platform or 'no platform'}: {some(kind.known_as)}")
+    if rest := kinds[_GRID_COLUMNS:]:
+        say(f"Not shown: {counted(sum(len(kind.nodes) for kind in rest), 'node')} of other kinds")
+    say()
+
+
+def _print_totals(result: AuditResult) -> None:
+    report, nodes = result.report, counted(len(result.scene.cluster.fleet.nodes), "node")
+    counts = ", ".join(f"{count:,} {status}" for status, count in report.counts.items() if count)
+    judged = counted(report.judged, "workload")
+    if altered := result.altered:
+        say(f"Tried with {counted(altered.removed, 'node')} taken away and {altered.changed:,} changed.")
+    if not altered or len(report.rows) == report.judged:
+        say(strong(f"{judged} on {nodes}{': ' * bool(counts)}{counts}."))
+    elif report.rows:
+        say(strong(f"Of {judged}, {len(report.rows):,} would change: {counts}."))
+    else:
+        say(strong(f"Of {judged}, none would change."))
+
+
+def _print_gaps(report: AuditReport, nodes: int, hidden: bool) -> None:
+    images = report.images
+    if images.unclaimed:
+        say(
+            f"Nothing is known of what {len(images.unclaimed):,} of {counted(images.total, 'image')} need, "
+            "beyond their platforms. `--sources Binaries`, with the others, reads their programs."
+        )
+    if images.failed:
+        say(f"{len(images.failed):,} of {counted(images.total, 'image')} could not be looked up.")
+    if report.undescribed and not hidden:
+        which = "No node has" if report.undescribed == nodes else f"{report.undescribed:,} of the nodes lack"
+        say(
+            f"{which} a NodeFeature, so only platforms and labels are judged there. Node Feature Discovery "
+            "(NFD) would add CPU flags, kernels, modules and devices, which "
+            f"{report.needing_features:,} of these workloads are known to depend on."
+        )

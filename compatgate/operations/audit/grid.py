@@ -1,0 +1,52 @@
+"""Workloads against kinds of node. Nodes that all those workloads fare alike on are of one kind."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Final
+
+from compatgate.operations.audit.judging import Assessment
+from compatgate.placement.nodes import Node
+
+FITS, FAILS, DOUBTFUL, UNUSED = "fits", "fails", "?", "-"
+_NAMING_LABELS: Final = (
+    "karpenter.sh/nodepool",
+    "eks.amazonaws.com/nodegroup",
+    "cloud.google.com/gke-nodepool",
+    "kubernetes.azure.com/agentpool",
+    "node.kubernetes.io/instance-type",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class NodeKind:
+    nodes: list[str]
+    platform: str
+    known_as: list[str]
+    """Their pools or instance types, or else their names."""
+    cells: tuple[str, ...]
+    misplaced: list[int]
+    """Like `cells`, one for each workload."""
+
+
+def kinds_of_node(rows: Sequence[Assessment], nodes: Iterable[Node]) -> list[NodeKind]:
+    """Those with misplaced pods first, and then the largest."""
+    alike: defaultdict[tuple[str, tuple[str, ...]], list[Node]] = defaultdict(list)
+    for node in nodes:
+        alike[node.platform, tuple(_cell(row, node.name) for row in rows)].append(node)
+    kinds = []
+    for (platform, cells), members in alike.items():
+        names = sorted(node.name for node in members)
+        label = next((key for key in _NAMING_LABELS if all(key in node.labels for node in members)), None)
+        known_as = sorted({node.labels[label] for node in members}) if label else names
+        misplaced = [sum(row.misplaced[name] for name in names) for row in rows]
+        kinds.append(NodeKind(names, platform, known_as, cells, misplaced))
+    return sorted(kinds, key=lambda kind: (not any(kind.misplaced), -len(kind.nodes), kind.nodes))
+
+
+def _cell(row: Assessment, node: str) -> str:
+    if node in row.nodes.fail:
+        return FAILS
+    if node in row.nodes.fit:
+        return FITS if row.certain else DOUBTFUL
+    return DOUBTFUL if node in row.nodes.doubtful else UNUSED

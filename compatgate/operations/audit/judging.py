@@ -1,0 +1,209 @@
+"""From a workload to its status, with the reasons and the next step."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Set
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from compatgate.decision.needs import Needs
+from compatgate.decision.standing import CannotTell, Fails, standing
+from compatgate.matching.facts import FROM_LABELS
+from compatgate.names import ENABLED_LABEL, SKIP_LABEL, Source
+from compatgate.objects import Key
+from compatgate.operations.audit.scene import Scene, Split
+from compatgate.operations.audit.workloads import BoundPod, Template, Workload, WorkloadKey
+from compatgate.placement.pods import unfit_label
+from compatgate.sources.claims import Claim
+
+_ADD_A_NODE = "Add a node that fits, let it use one, or run another build of the image"
+
+
+class Status(StrEnum):
+    """Worst first."""
+
+    MISPLACED = "Misplaced"
+    BLOCKED = "Blocked"
+    UNKNOWN = "Unknown"
+    EXPOSED = "Exposed"
+    SAFE = "Safe"
+
+    @property
+    def rank(self) -> int:
+        return list(Status).index(self)
+
+    @property
+    def breaks(self) -> bool:
+        return self in (Status.MISPLACED, Status.BLOCKED)
+
+
+@dataclass(frozen=True, slots=True)
+class Trouble:
+    status: Status
+    reason: str
+    step: str = ""
+
+
+@dataclass(slots=True)
+class Assessment:
+    key: WorkloadKey
+    troubles: list[Trouble] = field(default_factory=list)
+    """Worst first."""
+    nodes: Split = Split(frozenset(), frozenset(), frozenset())  # noqa: RUF009
+    """Those that it may use; with several templates, for the one that fits fewest."""
+    misplaced: Counter[str] = field(default_factory=Counter)
+    """Its pods on each node that fails them."""
+    needs: list[Needs] = field(default_factory=list)
+
+    @property
+    def status(self) -> Status:
+        return self.troubles[0].status if self.troubles else Status.SAFE
+
+    @property
+    def certain(self) -> bool:
+        return all(trouble.status is not Status.UNKNOWN for trouble in self.troubles)
+
+    @property
+    def fits(self) -> int:
+        """The nodes that it may use and that are known to fit."""
+        return len(self.nodes.fit) if self.certain else 0
+
+
+def assess(workload: Workload, scene: Scene) -> Assessment:
+    namespace, result = workload.key.namespace, Assessment(workload.key)
+    needs = {view: scene.needs(namespace, view) for view in workload.views()}
+    troubles: list[Trouble] = []
+    splits, guarded = [], True
+    for template in workload.templates:
+        usable, released = scene.usable(template), scene.released_to(namespace, template)
+        if released and template.view.thresholds is not None and not template.view.node:
+            usable |= released
+        splits.append(split := scene.split(needs[template.view], usable))
+        open_to = split.fail if released is None else split.fail & released
+        guarded = guarded and released is not None and not open_to
+        if template.home not in scene.cluster.fleet.nodes:
+            troubles += _of_next_pod(workload.key, template, needs[template.view], split, open_to, scene)
+    failures: defaultdict[tuple[str, Claim], list[tuple[BoundPod, Fails]]] = defaultdict(list)
+    for pod in workload.pods:
+        if isinstance(failure := standing(needs[pod.view], pod.node, scene.cluster), Fails):
+            failures[failure.image, failure.claim].append((pod, failure))
+            result.misplaced[pod.node] += 1
+        elif isinstance(failure, CannotTell) and failure.apparent:
+            troubles.append(_undescribed("a node that it runs on", scene))
+    result.nodes = min(splits, key=lambda each: len(each.fit), default=result.nodes)
+    for (_, claim), found in failures.items():
+        step = _move(workload, claim, guarded, scene) if result.nodes.fit else _ADD_A_NODE
+        troubles.append(Trouble(Status.MISPLACED, _misplaced(found), step))
+    troubles += (trouble for each in needs.values() for trouble in _unknowns(each, scene))
+    result.troubles = sorted(dict.fromkeys(troubles), key=lambda trouble: trouble.status.rank)
+    result.needs = list(needs.values())
+    return result
+
+
+def _of_next_pod(
+    key: WorkloadKey, template: Template, needs: Needs, split: Split, open_to: frozenset[str], scene: Scene
+) -> Iterator[Trouble]:
+    total = len(split.fit) + len(split.fail) + len(split.doubtful)
+    if not total:
+        # A DaemonSet for a kind of node that the cluster lacks is doing as it should.
+        if not template.daemon:
+            reason = "Its nodeSelector, affinity, tolerations and devices leave it no node"
+            yield Trouble(Status.BLOCKED, reason, "Add a node that it may use, or loosen those")
+    elif len(split.fail) == total:
+        reason = f"No node that it may use fits: {_causes(needs, split.fail, scene)}"
+        yield Trouble(Status.BLOCKED, reason, _ADD_A_NODE)
+    else:
+        if not split.fit:
+            yield _undescribed("the nodes that it may use", scene)
+        if open_to:
+            _, claim, _ = next(_failed_claims(needs, open_to, scene))
+            reason = f"Nothing keeps it off nodes that fail: {_causes(needs, open_to, scene)}"
+            yield Trouble(Status.EXPOSED, reason, _guard(key, template, claim, scene))
+
+
+def _failed_claims(
+    needs: Needs, nodes: Set[str], scene: Scene
+) -> Iterator[tuple[str, Claim, frozenset[str]]]:
+    """Each node comes under the first claim that it fails."""
+    left = frozenset(nodes)
+    for image, claim in sorted(needs.claims, key=lambda each: each[1].source is not Source.PLATFORM):
+        if failing := left - scene.cluster.fleet.match(claim.requirement).nodes:
+            yield image, claim, failing
+            left -= failing
+
+
+def _causes(needs: Needs, nodes: frozenset[str], scene: Scene) -> str:
+    def phrases(claim: Claim, failing: frozenset[str]) -> str:
+        key = "causes", claim.requirement, failing
+        return scene.once(key, lambda: "; ".join(scene.cluster.fleet.causes(claim.requirement, failing)))
+
+    return "; ".join(
+        f"{phrases(claim, failing)} (for {image}, by {claim})"
+        for image, claim, failing in _failed_claims(needs, nodes, scene)
+    )
+
+
+def _misplaced(found: list[tuple[BoundPod, Fails]]) -> str:
+    (pod, failure), more = found[0], len(found) - 1
+    others = f". The same holds for {more:,} more of its pods" if more else ""
+    return f"Pod {pod.name} is on {pod.node}, which does not meet {failure}{others}"
+
+
+def _undescribed(which: str, scene: Scene) -> Trouble:
+    if scene.features_hidden:
+        step = "Run this as a user who may list NodeFeatures"
+        return Trouble(Status.UNKNOWN, "Its images have needs, and the nodes' features are not known", step)
+    return Trouble(
+        Status.UNKNOWN,
+        f"The features that its images need are not published for {which}",
+        "Run Node Feature Discovery on every node",
+    )
+
+
+def reads_features(needs: Needs) -> bool:
+    """Whether it asks for more than a Node's own labels can tell."""
+    return any(not each.reads.features <= FROM_LABELS for each in needs.beyond_platform)
+
+
+def _unknowns(needs: Needs, scene: Scene) -> Iterator[Trouble]:
+    if scene.features_hidden and reads_features(needs):
+        yield _undescribed("any node", scene)
+    for image in needs.images:
+        if image.failure:
+            reason = f"Cannot look up {image.shown}: {image.failure.detail}"
+            yield Trouble(Status.UNKNOWN, reason, image.failure.remedy[:1].upper() + image.failure.remedy[1:])
+        elif image.invalid:
+            reason = f"The compatibility spec of {image.shown} is invalid: {image.invalid}"
+            yield Trouble(Status.UNKNOWN, reason, "Attach a spec that passes `compatgate lint`")
+        elif image.unreadable:
+            reason = f"Cannot read the binaries of {image.shown}: {image.unreadable}"
+            yield Trouble(Status.UNKNOWN, reason, f"`compatgate draft {image.shown}` tries again")
+        for _, fault in image.faults:
+            yield Trouble(Status.UNKNOWN, fault, "See to that, or its pods are held once it is enforced")
+
+
+def _move(workload: Workload, claim: Claim, guarded: bool, scene: Scene) -> str:
+    again = "create the pod anew" if workload.key.kind == "Pod" else "delete those pods"
+    if guarded or not workload.templates:
+        return f"{again.capitalize()}: compatgate places what replaces them"
+    return f"{_guard(workload.key, next(iter(workload.templates)), claim, scene)}. Then {again}"
+
+
+def _guard(key: WorkloadKey, template: Template, claim: Claim, scene: Scene) -> str:
+    """What would keep its next pod off the nodes that fail."""
+    by_hand = "Give it a node affinity that leaves those nodes out"
+    if (profile := scene.enforcing(key.namespace)) is None:
+        if key.namespace == "kube-system":
+            return by_hand
+        install = "" if scene.installed else "install compatgate and "
+        step = f"{by_hand}, or {install}run `kubectl label namespace {key.namespace} {ENABLED_LABEL}=true"
+        step += " --overwrite`"
+    elif template.view.skipped:
+        step = f"Remove its label {SKIP_LABEL}"
+    elif claim.source not in profile.sources:
+        step = f"Add {claim.source} to the sources of the profile {profile.name}"
+    else:
+        step = by_hand
+    if key.kind == "DaemonSet" and step != by_hand:
+        label = unfit_label(Key(key.namespace, key.name))
+        step += f", and add {{key: {label}, operator: DoesNotExist}} to its required node affinity"
+    return step

@@ -1,0 +1,125 @@
+"""One state of the cluster, real or imagined, and where pods could go in it."""
+
+from collections.abc import Callable, Hashable, Mapping, Set
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+from compatgate.cluster.profiles import NamespaceChoice, chosen_profile
+from compatgate.config.model import Configuration, Profile
+from compatgate.decision.admit import Admit, admit
+from compatgate.decision.cluster import ClusterView
+from compatgate.decision.decide import afresh
+from compatgate.decision.needs import Needs, needs_of
+from compatgate.decision.outcomes import Hold
+from compatgate.decision.sourcing import Sources, queries_for
+from compatgate.decision.standing import Fails, standing
+from compatgate.fleet.candidates import candidates_for
+from compatgate.image.answers import Query
+from compatgate.names import DEFAULT_PROFILE, Source
+from compatgate.operations.audit.images import ImageBook
+from compatgate.operations.audit.workloads import Template
+from compatgate.placement.constraints import Constraints
+from compatgate.placement.view import PodView
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Split:
+    """Nodes by their standing."""
+
+    fit: frozenset[str]
+    fail: frozenset[str]
+    doubtful: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Scene:
+    """Workloads are many but alike, so each answer is worked out once and shared."""
+
+    cluster: ClusterView
+    devices: Mapping[str, Set[str]]
+    """The nodes that offer each extended resource."""
+    sources: Sources
+    chosen: tuple[Source, ...]
+    book: ImageBook
+    config: Configuration
+    namespaces: Mapping[str, NamespaceChoice]
+    installed: bool
+    features_hidden: bool = False
+    """NodeFeatures could not be listed."""
+    _known: dict[Hashable, Any] = field(default_factory=dict, init=False)
+
+    def once(self, key: Hashable, compute: Callable[[], T]) -> T:
+        if key not in self._known:
+            self._known[key] = compute()
+        result: T = self._known[key]
+        return result
+
+    def queries(self, namespace: str, view: PodView) -> list[Query]:
+        return queries_for(view, replace(self.sources, namespace=namespace), self._using(self.chosen))
+
+    def needs(self, namespace: str, view: PodView, among: tuple[Source, ...] | None = None) -> Needs:
+        sources = replace(self.sources, namespace=namespace)
+        profile = self._using(tuple(each for each in self.chosen if among is None or each in among))
+        return needs_of(view, self.book.answers(queries_for(view, sources, profile)), sources, profile)
+
+    def enforcing(self, namespace: str) -> Profile | None:
+        choice = self.namespaces.get(namespace, NamespaceChoice())
+        return chosen_profile(self.config, namespace, choice) if choice.enabled and self.installed else None
+
+    def split(self, needs: Needs, among: frozenset[str]) -> Split:
+        """By the claims that are known."""
+
+        def of_all() -> Split:
+            fleet = self.cluster.fleet
+            fit = frozenset(candidates_for(fleet, needs.requirements, Constraints()).compatible)
+            rest = fleet.nodes.keys() - fit
+            fail = frozenset(name for name in rest if isinstance(standing(needs, name, self.cluster), Fails))
+            return Split(fit, fail, frozenset(rest - fail))
+
+        whole = self.once(("split", needs.requirements), of_all)
+        return self.once(
+            ("split", needs.requirements, among),
+            lambda: Split(whole.fit & among, whole.fail & among, whole.doubtful & among),
+        )
+
+    def usable(self, template: Template) -> frozenset[str]:
+        """Where the scheduler could put its pod, room aside."""
+        view = template.view
+
+        def nodes() -> frozenset[str]:
+            present = self.cluster.fleet.nodes.values()
+            if view.node:
+                return frozenset(node.name for node in present if node.name == view.node)
+            opened = (replace(node, cordoned=False) for node in present) if template.daemon else present
+            names = (node.name for node in opened if view.own.admits(node) and node.accepts(view.tolerations))
+            return self._with_devices(template, frozenset(names))
+
+        return self.once((view.node, view.own, view.tolerations, template.devices, template.daemon), nodes)
+
+    def released_to(self, namespace: str, template: Template) -> frozenset[str] | None:
+        """Where compatgate would let its pod go. None if compatgate would not step in."""
+        view = template.view
+        if (profile := self.enforcing(namespace)) is None or view.skipped:
+            return None
+        needs = self.needs(namespace, view, profile.sources)
+        admitted = admit(view, needs, profile)
+        if isinstance(admitted, Admit) and admitted.outcome in ("untouched", "unverified"):
+            return None
+
+        def nodes() -> frozenset[str]:
+            # With no time of failure, a pod whose look-up fails counts as held, whatever the clock says.
+            found = afresh(view, needs, profile, self.cluster, 0)
+            names = () if isinstance(found, Hold) else (node.name for node in found)
+            return self._with_devices(template, frozenset(names))
+
+        own = view.own, view.tolerations, view.thresholds, template.devices
+        return self.once((needs.requirements, needs.known, profile, own), nodes)
+
+    def _with_devices(self, template: Template, names: frozenset[str]) -> frozenset[str]:
+        """A device that no node offers is left out of account: its plugin may be yet to come."""
+        return names.intersection(*(self.devices[each] for each in template.devices if each in self.devices))
+
+    def _using(self, sources: tuple[Source, ...]) -> Profile:
+        return self.once(sources, lambda: Profile(name=DEFAULT_PROFILE, sources=sources))

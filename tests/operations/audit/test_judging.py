@@ -1,0 +1,219 @@
+"""Audits with no cluster and no registry."""
+
+import pytest
+
+from compatgate.cluster.profiles import NamespaceChoice
+from compatgate.config.model import Configuration
+from compatgate.decision.cluster import ClusterView
+from compatgate.decision.sourcing import Sources
+from compatgate.fleet.fleet import Fleet
+from compatgate.fleet.node_features import FeatureReport
+from compatgate.image.answers import Absent, Artifact, Build, FailureCause, Found, Unknown
+from compatgate.matching.features import read_features
+from compatgate.names import SKIP_LABEL, Source
+from compatgate.objects import Key
+from compatgate.operations.audit.images import ImageBook
+from compatgate.operations.audit.report import audit
+from compatgate.operations.audit.scene import Scene
+from compatgate.operations.audit.whatif import Alteration, alter, parse_edit
+from compatgate.operations.audit.workloads import WorkloadSorter
+from compatgate.placement.nodes import Node, Taint
+from compatgate.spec.parse import parse_spec
+from sandbox.objects import features, needs, pod, workload
+
+NOW, PAST, BUILD = (f"sha256:{digit * 64}" for digit in "123")
+BOTH = {"linux/amd64": Build(BUILD, {}), "linux/arm64": Build(BUILD, {})}
+AVX = {"linux/amd64": Artifact("sha256:a", parse_spec(needs("AVX"))), "linux/arm64": None}
+ANSWERS = {
+    "r.example/plain:1": Absent(NOW, BOTH),
+    "r.example/amd64:1": Absent(NOW, {"linux/amd64": Build(BUILD, {})}),
+    "r.example/avx:1": Found(NOW, AVX, BOTH),
+    f"r.example/plain@{PAST}": Found(PAST, AVX, BOTH),
+}
+GPU = {"limits": {"nvidia.com/gpu": "1"}}
+
+
+def cluster(nfd=True):
+    fleet = Fleet()
+    for name, arch, flags in (("old", "amd64", ()), ("new", "amd64", ("AVX",)), ("arm", "arm64", ())):
+        labels = {"name": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": arch}
+        fleet.set_node(Key("", name), None, Node(name, labels, name, f"linux/{arch}"))
+        if nfd:
+            report = FeatureReport(name, (False, name, ""), read_features(features(*flags)), True)
+            fleet.set_report(report.key, None, report)
+    tainted = Node("held", {"name": "held"}, "held", "linux/s390x", (Taint("own", "", "NoSchedule"),))
+    fleet.set_node(Key("", "held"), None, tainted)
+    return ClusterView(fleet, without_nfd=not nfd)
+
+
+def run(*objects, enforced=False, nfd=True, asked=None):
+    sorter, book = WorkloadSorter(), ImageBook()
+    for obj in objects:
+        sorter.add(obj | {"metadata": obj["metadata"] | {"namespace": "shop"}})
+    chosen, choices = (Source.ARTIFACT, Source.PLATFORM), {"shop": NamespaceChoice(enforced)}
+    devices = {"nvidia.com/gpu": {"new"}}
+    scene = Scene(cluster(nfd), devices, Sources(), chosen, book, Configuration(), choices, True)
+
+    def look_up(images):
+        (asked if asked is not None else []).extend(images)
+        return {
+            each: ANSWERS.get(each, Unknown(FailureCause.NOT_FOUND, "gone", "push it")) for each in images
+        }
+
+    workloads = sorter.workloads()
+    book.fill(
+        [q for each in workloads for view in each.views() for q in scene.queries("shop", view)], look_up
+    )
+    return audit(workloads, sorter.crashes, scene, None, False)
+
+
+def app(image, kind="Deployment", **spec):
+    return workload(kind, pod("app", *(f"r.example/{each}:1" for each in image.split()), **spec))
+
+
+def running(image, node, name="app-x", owner=None, **status):
+    body = pod(name, f"r.example/{image}:1", nodeName=node)
+    body["metadata"]["uid"] = name
+    return owned(body, owner) | {"status": {"containerStatuses": [{"name": "c0", **status}]}}
+
+
+def owned(obj, owner, name=None):
+    owners = [{"kind": owner[0], "name": owner[1], "controller": True}] if owner else []
+    return obj | {
+        "metadata": obj["metadata"] | {"ownerReferences": owners} | ({"name": name} if name else {})
+    }
+
+
+def with_gpu(obj):
+    obj["spec"]["template"]["spec"]["containers"][0]["resources"] = GPU
+    return obj
+
+
+@pytest.mark.parametrize(
+    ("obj", "options", "status", "fits", "words"),
+    [
+        (app("plain"), {}, "Safe", 3, ""),
+        (app("avx"), {}, "Exposed", 2, "1 lacks cpu.cpuid AVX"),
+        (app("avx", nodeSelector={"name": "new"}), {}, "Safe", 1, ""),
+        (app("avx", nodeSelector={"name": "old"}), {}, "Blocked", 0, "No node that it may use fits"),
+        (app("plain", nodeSelector={"name": "none"}), {}, "Blocked", 0, "leave it no node"),
+        (app("plain", "DaemonSet", nodeSelector={"name": "none"}), {}, "Safe", 0, ""),
+        (app("avx", "DaemonSet"), {}, "Exposed", 2, "shop.unfit.compatgate.io/app"),
+        (app("plain", tolerations=[{"operator": "Exists"}]), {}, "Exposed", 3, "linux/s390x"),
+        (with_gpu(app("avx")), {}, "Safe", 1, ""),
+        (app("gone"), {}, "Unknown", 0, "Cannot look up"),
+        (app("gone avx", nodeSelector={"name": "old"}), {}, "Blocked", 0, "AVX"),
+        (app("avx"), {"enforced": True}, "Safe", 2, ""),
+        (app("amd64"), {"enforced": True}, "Exposed", 2, "Add Platform to the sources"),
+        (app("avx", labels={SKIP_LABEL: "true"}), {"enforced": True}, "Exposed", 2, SKIP_LABEL),
+        (app("amd64"), {"nfd": False}, "Exposed", 2, "linux/arm64"),
+        (app("avx amd64"), {"nfd": False}, "Unknown", 0, "Node Feature Discovery"),
+        (running("avx", "new"), {}, "Safe", 2, ""),
+        (running("avx", "old"), {}, "Misplaced", 2, "create the pod anew"),
+        (running("avx", "old"), {"enforced": True}, "Misplaced", 2, "compatgate places"),
+        (running("avx", "old"), {"nfd": False}, "Unknown", 0, "not published"),
+        (running("plain", "old", imageID=f"r.example/plain@{PAST}"), {}, "Misplaced", 3, PAST),
+    ],
+)
+def test_a_workload_is_judged_on_the_nodes_that_it_may_use(obj, options, status, fits, words):
+    (row,) = run(obj, **options).rows
+    assert (row.now.status, row.now.fits) == (status, fits)
+    assert words in " ".join(f"{each.reason} {each.step}" for each in row.now.troubles)
+
+
+def test_pods_come_under_their_top_owners():
+    job = app("plain", "Job")
+    cron = {"kind": "CronJob", "metadata": {"name": "nightly"}, "spec": {"jobTemplate": job}}
+    done = owned(app("gone", "Job"), None, "done")
+    report = run(
+        cron,
+        owned(app("plain", "StatefulSet"), ("Prometheus", "main")),
+        owned(app("gone", "Job"), ("CronJob", "nightly"), "nightly-1"),
+        done | {"status": {"conditions": [{"type": "Complete", "status": "True"}]}},
+        owned(app("gone", "ReplicaSet"), ("Rollout", "web"), "web-1"),
+        running("avx", "old", "nightly-1-x", ("Job", "nightly-1")),
+        running("plain", "old", "app-0", ("StatefulSet", "app")),
+        running("avx", "new", "web-1-x", ("ReplicaSet", "web-1")),
+    )
+    assert [(*row.now.key[1:], row.now.status) for row in report.rows] == [
+        ("CronJob", "nightly", "Misplaced"),
+        ("Rollout", "web", "Exposed"),
+        ("Prometheus", "main", "Safe"),
+    ]
+
+
+def test_an_image_is_looked_up_once_whatever_names_it():
+    asked = []
+    pods = [
+        running("plain", "new", f"app-{n}", imageID=f"r.example/plain@{digest}")
+        for n, digest in enumerate((NOW, NOW, BUILD, PAST, PAST))
+    ]
+    assert run(app("plain"), *pods, asked=asked).images.total == 1
+    assert asked == ["r.example/plain:1", f"r.example/plain@{PAST}"]
+
+
+@pytest.mark.parametrize(
+    ("node", "status", "cause", "flags", "platforms"),
+    [
+        (
+            "old",
+            {"lastState": {"terminated": {"exitCode": 132}}, "state": {"running": {}}},
+            "SIGILL",
+            ["AVX"],
+            [],
+        ),
+        (
+            "arm",
+            {"state": {"waiting": {"message": "exec /a: exec format error"}}},
+            "exec",
+            [],
+            ["linux/arm64"],
+        ),
+    ],
+)
+def test_a_crash_is_set_against_where_the_image_runs(node, status, cause, flags, platforms):
+    report = run(
+        running("plain", node, "bad", **status),
+        running("plain", "new", "good", state={"running": {}}),
+        running("plain", "new", "killed", state={"terminated": {"exitCode": 137}}),
+    )
+    (crash,) = report.crashes
+    assert (crash.cause.split()[0], crash.flags, crash.platforms) == (cause, flags, platforms)
+    assert [row.now.key.name for row in report.rows if row.crashes] == ["bad"]
+
+
+def edited(*texts, start=None):
+    view = start or cluster()
+    edits = [parse_edit(text.lstrip("-"), text.startswith("-")) for text in texts]
+    return alter(view, Alteration(edits=edits))
+
+
+def test_an_edit_keeps_what_follows_from_it_in_step():
+    def elements(altered, feature):
+        return altered.cluster.fleet.facts("new").elements(feature)
+
+    kernel = elements(edited("kernel.version.full=5.4.0-1"), "kernel.version").attributes
+    assert kernel == {"full": "5.4.0-1", "major": "5", "minor": "4", "revision": "0"}
+    assert elements(edited("kernel.version.major=5"), "kernel.version").attributes["full"] == "5.8.0"
+    raised = edited("cpu.cpuid.CMOV", "cpu.cpuid.SSE", "cpu.cpuid.SSE2")
+    assert "X86_64_V1" in elements(raised, "cpu.cpuid").flags
+    assert "X86_64_V1" not in elements(edited("-cpu.cpuid.SSE", start=raised.cluster), "cpu.cpuid").flags
+    device = edited("pci.device.vendor=10de", "pci.device.class=0302")
+    assert elements(device, "pci.device").instances == ({"vendor": "10de", "class": "0302"},)
+    assert elements(edited("-pci.device.vendor=10de", start=device.cluster), "pci.device").instances == ()
+    assert elements(edited("node.label.a.example/b=c"), "node.label").attributes["a.example/b"] == "c"
+    assert list(map(str, edited("-cpu.cpuid.avx", "-cpu.cpuid.AVX").idle)) == ["--unset cpu.cpuid.avx"]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("AVX2", "expected FEATURE.ELEMENT=VALUE"),
+        ("cpu.cpuidd.AVX2", "did you mean cpu.cpuid"),
+        ("cpu.cpuid.AVX2=3", "is a flag"),
+        ("kernel.version.major", "needs a value"),
+    ],
+)
+def test_a_misshapen_edit_is_refused(text, words):
+    with pytest.raises(ValueError, match=words):
+        parse_edit(text, removes=False)
