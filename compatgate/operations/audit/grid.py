@@ -19,7 +19,7 @@ _NAMING_LABELS: Final = (
 
 
 @dataclass(frozen=True, slots=True)
-class NodeKind:
+class GridColumn:
     nodes: list[str]
     platform: str
     known_as: list[str]
@@ -29,7 +29,7 @@ class NodeKind:
     """Like `cells`, one for each workload."""
 
 
-def kinds_of_node(rows: Sequence[Assessment], nodes: Iterable[Node]) -> list[NodeKind]:
+def kinds_of_node(rows: Sequence[Assessment], nodes: Iterable[Node]) -> list[GridColumn]:
     """Those with misplaced pods first, and then the largest."""
     alike: defaultdict[tuple[str, tuple[str, ...]], list[Node]] = defaultdict(list)
     for node in nodes:
@@ -40,7 +40,7 @@ def kinds_of_node(rows: Sequence[Assessment], nodes: Iterable[Node]) -> list[Nod
         label = next((key for key in _NAMING_LABELS if all(key in node.labels for node in members)), None)
         known_as = sorted({node.labels[label] for node in members}) if label else names
         misplaced = [sum(row.misplaced[name] for name in names) for row in rows]
-        kinds.append(NodeKind(names, platform, known_as, cells, misplaced))
+        kinds.append(GridColumn(names, platform, known_as, cells, misplaced))
     return sorted(kinds, key=lambda kind: (not any(kind.misplaced), -len(kind.nodes), kind.nodes))
 
 

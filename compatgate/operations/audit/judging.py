@@ -11,7 +11,7 @@ from compatgate.matching.facts import FROM_LABELS
 from compatgate.names import ENABLED_LABEL, SKIP_LABEL, Source
 from compatgate.objects import Key
 from compatgate.operations.audit.scene import Scene, Split
-from compatgate.operations.audit.workloads import BoundPod, Template, Workload, WorkloadKey
+from compatgate.operations.audit.workloads import BoundPod, NextPod, Workload, WorkloadKey
 from compatgate.placement.pods import unfit_label
 from compatgate.sources.claims import Claim
 
@@ -100,7 +100,7 @@ def assess(workload: Workload, scene: Scene) -> Assessment:
 
 
 def _of_next_pod(
-    key: WorkloadKey, template: Template, needs: Needs, split: Split, open_to: frozenset[str], scene: Scene
+    key: WorkloadKey, template: NextPod, needs: Needs, split: Split, open_to: frozenset[str], scene: Scene
 ) -> Iterator[Trouble]:
     total = len(split.fit) + len(split.fail) + len(split.doubtful)
     if not total:
@@ -188,7 +188,7 @@ def _move(workload: Workload, claim: Claim, guarded: bool, scene: Scene) -> str:
     return f"{_guard(workload.key, next(iter(workload.templates)), claim, scene)}. Then {again}"
 
 
-def _guard(key: WorkloadKey, template: Template, claim: Claim, scene: Scene) -> str:
+def _guard(key: WorkloadKey, template: NextPod, claim: Claim, scene: Scene) -> str:
     """What would keep its next pod off the nodes that fail."""
     by_hand = "Give it a node affinity that leaves those nodes out"
     if (profile := scene.enforcing(key.namespace)) is None:

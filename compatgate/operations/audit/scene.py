@@ -17,7 +17,7 @@ from compatgate.fleet.candidates import candidates_for
 from compatgate.image.answers import Query
 from compatgate.names import DEFAULT_PROFILE, Source
 from compatgate.operations.audit.images import ImageBook
-from compatgate.operations.audit.workloads import Template
+from compatgate.operations.audit.workloads import NextPod
 from compatgate.placement.constraints import Constraints
 from compatgate.placement.view import PodView
 
@@ -84,7 +84,7 @@ class Scene:
             lambda: Split(whole.fit & among, whole.fail & among, whole.doubtful & among),
         )
 
-    def usable(self, template: Template) -> frozenset[str]:
+    def usable(self, template: NextPod) -> frozenset[str]:
         """Where the scheduler could put its pod, room aside."""
         view = template.view
 
@@ -98,7 +98,7 @@ class Scene:
 
         return self.once((view.node, view.own, view.tolerations, template.devices, template.daemon), nodes)
 
-    def released_to(self, namespace: str, template: Template) -> frozenset[str] | None:
+    def released_to(self, namespace: str, template: NextPod) -> frozenset[str] | None:
         """Where compatgate would let its pod go. None if compatgate would not step in."""
         view = template.view
         if (profile := self.enforcing(namespace)) is None or view.skipped:
@@ -117,7 +117,7 @@ class Scene:
         own = view.own, view.tolerations, view.thresholds, template.devices
         return self.once((needs.requirements, needs.known, profile, own), nodes)
 
-    def _with_devices(self, template: Template, names: frozenset[str]) -> frozenset[str]:
+    def _with_devices(self, template: NextPod, names: frozenset[str]) -> frozenset[str]:
         """A device that no node offers is left out of account: its plugin may be yet to come."""
         return names.intersection(*(self.devices[each] for each in template.devices if each in self.devices))
 

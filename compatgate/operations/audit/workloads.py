@@ -37,7 +37,7 @@ class WorkloadKey(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Template:
+class NextPod:
     """What a workload's next pod would be like."""
 
     view: PodView
@@ -59,7 +59,7 @@ class BoundPod(NamedTuple):
 @dataclass(slots=True)
 class Workload:
     key: WorkloadKey
-    templates: dict[Template, None] = field(default_factory=dict)
+    templates: dict[NextPod, None] = field(default_factory=dict)
     pods: list[BoundPod] = field(default_factory=list)
     crashed: set[str] = field(default_factory=set)
     """The images of which a container crashed as if on the wrong CPU."""
@@ -153,7 +153,7 @@ class WorkloadSorter:
             n for each in limits for n, count in (each.get("limits") or {}).items() if str(count) != "0"
         )
         account = spec.get("serviceAccountName") or "default"
-        template = Template(view, frozenset(name for name in devices if "/" in name), account, daemon, home)
+        template = NextPod(view, frozenset(name for name in devices if "/" in name), account, daemon, home)
         self._workload(top).templates[_tolerating(template, _DAEMON_TOLERATIONS if daemon else ())] = None
 
     def _workload(self, key: WorkloadKey) -> Workload:
@@ -162,7 +162,7 @@ class WorkloadSorter:
         return self._workloads[key]
 
 
-def _tolerating(template: Template, more: tuple[Toleration, ...]) -> Template:
+def _tolerating(template: NextPod, more: tuple[Toleration, ...]) -> NextPod:
     tolerations = tuple(dict.fromkeys((*template.view.tolerations, *more)))
     return replace(template, view=replace(template.view, tolerations=tolerations))
 
