@@ -87,7 +87,16 @@ def _measure(pods: int) -> _Run:
 
 
 def _run(kubeconfig: Path, folder: Path) -> tuple[float, tuple[float, float], Json]:
-    command = [sys.executable, "-m", "compatgate.cli", f"--kubeconfig={kubeconfig}", "audit", "-A", "-ojson"]
+    command = [
+        sys.executable,
+        "-m",
+        "compatgate.cli",
+        f"--kubeconfig={kubeconfig}",
+        "audit",
+        "-A",
+        "-ojson",
+        "--plain-http",
+    ]
     environment, began = local_environment() | {"DOCKER_CONFIG": str(folder)}, time.monotonic()
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as process:
         assert process.stdout
