@@ -41,6 +41,8 @@ class _Reading:
     turn: float
     """When it is next read."""
     needs: Needs | None = None
+    outdated: bool = False
+    """Whether `needs` is of an earlier basis."""
     booked: bool = False
     """Whether `turn` is its place in the line."""
 
@@ -90,6 +92,7 @@ class MisplacedReconciler(Reconciler[Key]):
         sources = Sources(key.namespace, self.caches.policies.current())
         basis = profile, [sourcing_of(view, image, sources, profile) for image in view.images]
         reading = self._readings.setdefault(key, _Reading(basis, now))
+        reading.outdated |= reading.basis != basis
         if reading.basis != basis or key in self._news:
             self._news.discard(key)
             reading.basis, reading.turn = basis, reading.turn if reading.booked else now
@@ -105,10 +108,10 @@ class MisplacedReconciler(Reconciler[Key]):
         if final := needs.known and not needs.unread:
             self._by_query.follow(key, ())
         # A registry's outage does not make a misplaced pod right.
-        earlier = {image.image: image for image in (reading.needs or needs).images}
-        reading.needs = Needs(
-            tuple(earlier[i.image] if i.failure and earlier[i.image].known else i for i in needs.images)
-        )
+        earlier = reading.needs.images if reading.needs and not reading.outdated else ()
+        known = {image.image: image for image in earlier if image.known}
+        reading.needs = Needs(tuple(known.get(i.image, i) if i.failure else i for i in needs.images))
+        reading.outdated = False
         pause = self.settings.audit_interval
         pause = pause if final else min(pause, _RETRY_SECONDS)
         reading.turn, reading.booked = now + pause * random.uniform(0.75, 1), False

@@ -7,7 +7,7 @@ from compatgate.cluster.profiles import read_choice
 from compatgate.config.model import Configuration
 from compatgate.image.answers import Artifact, FailureCause, Found, Unknown
 from compatgate.matching.requirement import ANY_PLATFORM
-from compatgate.names import ENABLED_LABEL
+from compatgate.names import ENABLED_LABEL, PROFILE_LABEL
 from compatgate.spec.parse import parse_spec
 from controller.audit.misplaced import MisplacedReconciler
 from controller.needs import NeedsReader
@@ -71,6 +71,17 @@ def test_a_pod_stays_misplaced_through_an_outage_of_its_registry(audit, later):
     work(audit.part)
     assert (audit.part.count(), len(audit.asked)) == (1, 2)
     unsee(audit.pods, bound("app"))
+    work(audit.part)
+    assert audit.part.count() == 0
+
+
+def test_what_another_profile_found_is_not_kept_through_an_outage(audit, later):
+    see(audit.pods, bound("app"))
+    work(audit.part)
+    audit.answer = DOWN
+    later(1)
+    labels = {ENABLED_LABEL: "audit", PROFILE_LABEL: "other"}
+    see(audit.rig.caches.profiles.informer, {"metadata": {"name": "shop", "labels": labels}})
     work(audit.part)
     assert audit.part.count() == 0
 

@@ -63,7 +63,7 @@ def test_each_workload_gets_its_status_and_the_worst_comes_first(sandbox, shop, 
     assert "needs cpu.cpuid AVX2" in text.lines[1]
     assert f"Deployment {shop.name}/misplaced fails (2 pods) -" in text.lines
     assert f"Deployment {shop.name}/exposed fails fits" in text.lines
-    assert "Nothing is known of what 1 of 4 images need" in text.out
+    assert "For 1 of 4 images, nothing is known" in text.out
     assert f"kubectl label namespace {shop.name} {ENABLED_LABEL}=true" in text.out
 
     sandbox.client.patch(NAMESPACES, shop.name, {"metadata": {"labels": {ENABLED_LABEL: "true"}}})

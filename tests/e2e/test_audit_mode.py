@@ -8,6 +8,7 @@ from compatgate.objects import labels_of
 from sandbox.objects import features, needs, pod
 from sandbox.processes import run
 from sandbox.waiting import wait_for
+from tests.cli.running import cli
 
 MISPLACED = "IncompatibleNode"
 
@@ -86,12 +87,18 @@ def test_the_digest_that_runs_is_judged_after_its_tag_has_moved(
 
 @pytest.mark.values(config={"defaultMode": "Enforce"})
 def test_with_enforce_as_the_default_a_namespace_must_opt_out(sandbox, fleet, new_namespace, push):
-    image, states = push(needs("AVX2")), {}
+    image, states, explained = push(needs("AVX2")), {}, {}
     for value in (None, "audit", "false"):
         space = new_namespace(enabled=False)
         label(sandbox, space, value)
         sandbox.settle(NAMESPACES)
         states[value] = labels_of(space.run("app", image)).get(STATE_LABEL)
+        explained[value] = cli(
+            "--kubeconfig", sandbox.plane.kubeconfig, "explain", "-n", space.name, "app"
+        ).out
     system = sandbox.client.request("POST", f"{PODS.path('kube-system')}?dryRun=All", pod("app", image))
     assert states == {None: "gated", "audit": None, "false": None}
     assert STATE_LABEL not in labels_of(system)
+    assert ["does not restrict" in text for text in explained.values()] == [False, True, True]
+    assert "only audited" in explained["audit"]
+    assert "none has opted in" not in cli("--kubeconfig", sandbox.plane.kubeconfig, "status").out

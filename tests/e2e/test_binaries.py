@@ -144,3 +144,16 @@ def test_a_failed_read_is_told_and_not_repeated(sandbox, namespace, front, build
     assert "/bin/app cannot be read as an ELF file" in namespace.wait_event("first", "BinariesNotRead")
     wait_until_not_gated(namespace, image)
     assert len(front.seen(layer)) == 1
+
+
+def test_an_audit_reads_an_image_once_and_only_when_asked(
+    sandbox, new_namespace, front, build, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    (image, layer), space = build(), new_namespace(enabled=False)
+    space.run("app", image, nodeName="old")
+    audit = ("--kubeconfig", sandbox.plane.kubeconfig, "audit", "-n", space.name, "-o", "json")
+    results = [cli(*audit, *flags) for flags in ([], ["--sources=Binaries"], ["--sources=Binaries"])]
+    assert [each.data["workloads"][0]["status"] for each in results] == ["Safe", "Misplaced", "Misplaced"]
+    assert len(front.seen(layer)) == 1

@@ -6,11 +6,13 @@ from typing import Final
 
 from compatgate.cli.auditing import AuditResult
 from compatgate.cli.render.output import Cell, bad, counted, doubtful, good, print_table, say, some, strong
+from compatgate.names import Source
 from compatgate.objects import Json
 from compatgate.operations.audit.crashes import Crash
 from compatgate.operations.audit.grid import FAILS, FITS, kinds_of_node
 from compatgate.operations.audit.judging import Assessment, Status
 from compatgate.operations.audit.report import AuditReport, AuditRow
+from compatgate.operations.audit.scene import Scene
 
 _MOST_ROWS: Final = 20
 _MOST_REASONS: Final = 3
@@ -59,7 +61,7 @@ def print_audit(result: AuditResult, whole: bool) -> None:
     if troubled:
         _print_grid(troubled[:_GRID_ROWS], result)
     _print_totals(result)
-    _print_gaps(report, len(result.scene.cluster.fleet.nodes), result.scene.features_hidden)
+    _print_gaps(report, result.scene)
 
 
 def _print_row(row: AuditRow, whole: bool) -> None:
@@ -140,19 +142,21 @@ def _print_totals(result: AuditResult) -> None:
         say(strong(f"Of {judged}, none would change."))
 
 
-def _print_gaps(report: AuditReport, nodes: int, hidden: bool) -> None:
-    images = report.images
+def _print_gaps(report: AuditReport, scene: Scene) -> None:
+    images, nodes = report.images, len(scene.cluster.fleet.nodes)
+    total = counted(images.total, "image")
     if images.unclaimed:
-        say(
-            f"Nothing is known of what {len(images.unclaimed):,} of {counted(images.total, 'image')} need, "
-            "beyond their platforms. `--sources Binaries`, with the others, reads their programs."
-        )
+        hint = "" if Source.BINARIES in scene.chosen else " Add Binaries to --sources to read their programs."
+        say(f"For {len(images.unclaimed):,} of {total}, nothing is known beyond the platform.{hint}")
     if images.failed:
-        say(f"{len(images.failed):,} of {counted(images.total, 'image')} could not be looked up.")
-    if report.undescribed and not hidden:
-        which = "No node has" if report.undescribed == nodes else f"{report.undescribed:,} of the nodes lack"
+        say(f"{len(images.failed):,} of {total} could not be looked up.")
+    if report.undescribed and not scene.features_hidden:
+        which = (
+            "on every node" if report.undescribed == nodes else f"on {counted(report.undescribed, 'node')}"
+        )
+        needing = f", for {counted(report.needing_features, 'workload')} with such needs"
         say(
-            f"{which} a NodeFeature, so only platforms and labels are judged there. Node Feature Discovery "
-            "(NFD) would add CPU flags, kernels, modules and devices, which "
-            f"{report.needing_features:,} of these workloads are known to depend on."
+            f"For want of a NodeFeature, only platforms and labels are judged {which}. Node Feature "
+            "Discovery (NFD) would add CPU flags, kernels, modules and devices"
+            f"{needing * bool(report.needing_features)}."
         )

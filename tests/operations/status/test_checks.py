@@ -170,6 +170,7 @@ def test_a_pod_is_stranded_only_if_the_controller_said_so_and_it_still_has_no_no
     ("name", "labels", "level", "words"),
     [
         ("team", {ENABLED_LABEL: "true"}, "ok", "1 opted in: team"),
+        ("team", {ENABLED_LABEL: "audit"}, "ok", "1 audited: team"),
         ("team", {ENABLED_LABEL: "false"}, "warning", "none has opted in"),
         ("team", {ENABLED_LABEL: "True"}, "warning", "does not opt in"),
         ("kube-system", {ENABLED_LABEL: "true"}, "warning", "never in scope"),
