@@ -22,7 +22,7 @@ _EXAMPLES = 5
 @click.command()
 @click.option("--pods", type=click.IntRange(1), default=1200, show_default=True)
 @click.option("--seed", type=int, default=1, show_default=True)
-@click.option("--rate", type=click.FloatRange(0.1), help="Pods a second. By default 20 to 55, by --pods.")
+@click.option("--rate", type=click.FloatRange(0.1), help="Pods a second. By default 20 to 70, by --pods.")
 @click.option("--logs", type=click.Path(file_okay=False, path_type=Path), help="Keep the servers' logs here.")
 @click.option(
     "--programs",
@@ -37,7 +37,7 @@ def main(pods: int, seed: int, rate: float | None, logs: Path | None, programs: 
         Front(sandbox.registry.address, referrers=False) as front,
     ):
         try:
-            soak = Soak(sandbox, front, seed, pods, rate or min(max(20, pods / 60), 55))
+            soak = Soak(sandbox, front, seed, pods, rate or min(max(20, pods / 60), 70))
             history = soak.run()
         finally:
             if logs:

@@ -16,8 +16,6 @@ from sandbox.stack import Sandbox
 from sandbox.waiting import wait_for
 from soak.pacing import persist
 
-_CALM_SECONDS = 3.0
-
 
 class Faults:
     def __init__(
@@ -32,7 +30,7 @@ class Faults:
         self._unseen = unseen
         self._random = random.Random(f"{seed}/faults")
 
-    def inflict(self, stop: threading.Event) -> None:
+    def inflict(self, stop: threading.Event, calm_seconds: float) -> None:
         """Every kind once, in a random order, and then again."""
         deck: list[tuple[str, Callable[[], None]]] = [
             ("leader kills", self._kill_leader),
@@ -44,7 +42,7 @@ class Faults:
         ]
         while True:
             for name, fault in self._random.sample(deck, len(deck)):
-                if stop.wait(_CALM_SECONDS):
+                if stop.wait(calm_seconds):
                     return
                 fault()
                 self._done[name] += 1

@@ -8,11 +8,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Final
 
 from compatgate.kube.client import Client
-from compatgate.kube.errors import ApiError
-from compatgate.kube.resources import CONFIG_MAPS, NODES, PODS, Resource
-from compatgate.names import GATE, STATE_LABEL
+from compatgate.kube.errors import ApiError, Gone
+from compatgate.kube.resources import CONFIG_MAPS, EVENTS, NODES, PODS, Resource
+from compatgate.names import GATE, STATE_LABEL, State
 from compatgate.objects import Json, labels_of
 from sandbox import objects
 from soak.oracle.history import Span, Timeline
@@ -21,6 +22,7 @@ from soak.pacing import Crew
 Versions = tuple[int, int]
 """A change had one of the resource versions from the first to the second."""
 
+OUR_EVENTS: Final = "reportingController=compatgate.io/controller"
 _TICK_SECONDS = 0.1
 
 
@@ -57,6 +59,8 @@ class Sighting:
     created: Versions
     gated: bool
     released: Versions | None = None
+    placed: bool = False
+    """As compatgate labelled it. It paces the run, and the oracle does not see it."""
     given: Json = field(default_factory=dict)
     bound: Versions | None = None
     node: str = ""
@@ -67,12 +71,15 @@ class Observer:
     def __init__(self, client: Client, crew: Crew) -> None:
         self.clock = Clock(client)
         self.pods: dict[str, Sighting] = {}
+        self.told: dict[str, set[str]] = {}
+        """The reasons of each pod's events. It paces the run; the oracle gets its events from a list."""
         self._labels: dict[str, list[tuple[Versions, dict[str, str] | None]]] = {}
         self._client = client
         self.clock.tick()
         crew.repeat(self.clock.tick, _TICK_SECONDS)
         crew.start(partial(self._follow, PODS, self._saw_pod, crew.stop))
         crew.start(partial(self._follow, NODES, self._saw_node, crew.stop))
+        crew.start(partial(self._follow_events, crew.stop))
 
     def labels(self, node: str) -> Timeline[dict[str, str] | None]:
         timeline: Timeline[dict[str, str] | None] = Timeline(None)
@@ -102,6 +109,18 @@ class Observer:
                             saw(name, None if kind == "DELETED" else item, (version, version))
                             (live.discard if kind == "DELETED" else live.add)(name)
 
+    def _follow_events(self, stop: threading.Event) -> None:
+        version = ""
+        while not stop.is_set():
+            try:
+                for kind, event in self._client.watch(EVENTS, None, "", OUR_EVENTS, version, 2):
+                    version = event["metadata"]["resourceVersion"]
+                    if kind != "BOOKMARK":
+                        self.told.setdefault(event["regarding"]["name"], set()).add(event["reason"])
+            except ApiError as error:
+                version = "" if isinstance(error, Gone) else version
+                stop.wait(_TICK_SECONDS)
+
     def _saw_node(self, name: str, node: Json | None, versions: Versions) -> None:
         self._labels.setdefault(name, []).append((versions, dict(labels_of(node)) if node else None))
 
@@ -114,7 +133,7 @@ class Observer:
         if not seen.released and GATE not in objects.gates(pod):
             kept = ("affinity", "nodeSelector", "tolerations")
             seen.given = {key: value for key, value in pod["spec"].items() if key in kept}
-            seen.released = versions
+            seen.released, seen.placed = versions, labels_of(pod).get(STATE_LABEL) == State.PLACED
         if not seen.bound and "nodeName" in pod["spec"]:
             seen.node, seen.bound = pod["spec"]["nodeName"], versions
 

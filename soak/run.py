@@ -16,7 +16,7 @@ from sandbox.waiting import wait_for
 from soak.faults import Faults
 from soak.images import Images
 from soak.machines import Machines
-from soak.observer import Observer
+from soak.observer import OUR_EVENTS, Observer
 from soak.oracle.history import History, PodStory
 from soak.oracle.verdicts import Finding, judge
 from soak.pacing import Crew
@@ -30,7 +30,7 @@ VALUES: Final[Json] = {
         "registries": {"timeout": f"{_LOOKUP_TIMEOUT}s", "cache": {"ttl": f"{_TTL}s", "staleFor": "0s"}},
     }
 }
-_CREATORS = 8
+_CREATORS, _DELETERS = 8, 4
 _SETTLE_SECONDS = 60.0
 
 
@@ -38,6 +38,8 @@ class Soak:
     def __init__(self, sandbox: Sandbox, front: Front, seed: int, pods: int, per_second: float) -> None:
         self.done: Counter[str] = Counter()
         self._client = sandbox.client
+        # A long run needs the time between faults to get through its pods.
+        self._calm = min(max(3, pods / 1000), 20)
         self._watchers = Crew()
         standby = sandbox.product.start("controller", "controller-standby")
         self._namespaces = [sandbox.namespace(profile=profile).name for profile in (None, None, "labels")]
@@ -67,8 +69,9 @@ class Soak:
         crew, workload = Crew(), self._workload
         for _ in range(_CREATORS):
             crew.start(workload.create_pods)
-        crew.start(lambda: self._faults.inflict(crew.stop))
-        crew.repeat(lambda: workload.retire(self._faults.outages), 1)
+        crew.start(lambda: self._faults.inflict(crew.stop, self._calm))
+        for _ in range(_DELETERS):
+            crew.repeat(lambda: workload.retire(self._faults.outages), 0.5)
         crew.repeat(self._machines.flip_flag, 0.5)
         crew.repeat(self._images.move_tag, 11)
         crew.repeat(lambda: self._machines.drain(workload.evict), 7)
@@ -115,8 +118,7 @@ class Soak:
 
     def _events(self, namespaces: Iterable[str]) -> dict[str, list[tuple[float, str]]]:
         by_pod = defaultdict(list)
-        ours = "reportingController=compatgate.io/controller"
         for namespace in namespaces:
-            for event in self._client.items(EVENTS, namespace, fields=ours, page_size=5000):
+            for event in self._client.items(EVENTS, namespace, fields=OUR_EVENTS, page_size=5000):
                 by_pod[event["regarding"]["uid"]].append((created_at(event), event["reason"]))
         return by_pod

@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 from compatgate.kube.client import Client
 from compatgate.kube.resources import PODS
+from compatgate.names import EventReason
 from compatgate.objects import Json
 from sandbox import objects
+from sandbox.waiting import wait_for
 from soak.images import Images
 from soak.machines import ZONE_LABEL, ZONES
 from soak.observer import Observer
@@ -22,6 +24,10 @@ from soak.pacing import persist
 _QUEUE_GATE = "example.com/queue"
 _QUEUE_SECONDS = 6.0
 _MOST_REPLACED = 10
+# Past this, creation waits. A machine that is too slow for the rate then takes longer, and does not fail.
+_MOST_UNANSWERED = 400
+# Each change of a node costs writes for the pods on it, which in a long run would outweigh all else.
+_RESIDENTS = 300
 
 
 class Order(NamedTuple):
@@ -42,7 +48,7 @@ def random_order(chooser: random.Random, name: str, images: Images, namespaces: 
             )
         },
     ]
-    fields = chooser.choices(own, (7, 1, 1, 1))[0]
+    fields: Json = chooser.choices(own, (7, 1, 1, 1))[0] | {"automountServiceAccountToken": False}
     if chooser.random() < 0.1:
         fields["schedulingGates"] = [{"name": _QUEUE_GATE}]
     chosen = images.pick(chooser, 2 if chooser.random() < 0.2 else 1)
@@ -59,6 +65,7 @@ class Workload:
         self._observer = observer
         self._orders = deque((time.time() + n / per_second, order) for n, order in enumerate(orders))
         self._live: dict[str, Order] = {}
+        self._unanswered: set[str] = set()
         self._lock = threading.Lock()
 
     def remaining(self) -> int:
@@ -71,6 +78,9 @@ class Workload:
                 if not self._orders:
                     return
                 due, order = self._orders.popleft()
+                if len(self._unanswered) >= _MOST_UNANSWERED:
+                    wait_for(self._has_room, "compatgate to answer for its pods")
+                self._unanswered.add(order.name)
             time.sleep(max(0.0, due - time.time()))
             self._create(order)
 
@@ -95,13 +105,28 @@ class Workload:
                 self._create(order._replace(name=f"{name}-r"))
 
     def retire(self, outages: list[tuple[float, float]]) -> None:
-        """A pod stays for as long as the oracle lets its event take."""
+        """A pod stays until it has its event, or for as long as the oracle lets that take."""
         now = time.time()
-        for name in self._live.copy():
+        for name in list(self._live)[:-_RESIDENTS]:
             if (seen := self._observer.pods.get(name)) and seen.bound:
                 since = min(now, self._observer.clock.span(seen.bound).latest)
-                if uptime(outages, since, now) > PATIENCE_SECONDS + 1:
+                told = not seen.placed or self._has_its_event(name)
+                if told or uptime(outages, since, now) > PATIENCE_SECONDS + 1:
                     self._delete(name)
+
+    def _has_room(self) -> bool:
+        self._unanswered = set(filter(self._is_unanswered, self._unanswered))
+        return len(self._unanswered) < _MOST_UNANSWERED
+
+    def _is_unanswered(self, name: str) -> bool:
+        if (seen := self._observer.pods.get(name)) is None:
+            return True
+        if seen.placed:
+            return not seen.deleted and not self._has_its_event(name)
+        return not seen.released and name not in self._observer.told
+
+    def _has_its_event(self, name: str) -> bool:
+        return EventReason.COMPATIBLE_NODES_FOUND in self._observer.told.get(name, ())
 
     def _create(self, order: Order) -> None:
         self.sent[order.name] = order
