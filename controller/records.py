@@ -102,7 +102,10 @@ class Records:
             self._faults = {key: entry for key, entry in self._faults.items() if entry[1] > now}
             if fault:
                 refused = isinstance(fault, Forbidden | Refused)
-                self._faults[key] = fault, now + (_REFUSAL_SECONDS if refused else _FAILURE_SECONDS)
+                self._faults[key] = (
+                    fault,
+                    now + max(fault.retry_after, _REFUSAL_SECONDS if refused else _FAILURE_SECONDS),
+                )
             else:
                 self._echoes[key] = record, now + _ECHO_SECONDS
             if self._wanted[key] == record:

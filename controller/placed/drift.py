@@ -73,7 +73,9 @@ class DriftReconciler(Reconciler[Key]):
             self.recorder.report(
                 "eviction", Event(key, pod.uid, EventReason.DRIFT, f"{attempt.note}. {note}")
             )
-        return Again(retry_after(self.loop.queue.waiting()) if attempt.retry else _REMIND_SECONDS)
+        return Again(
+            retry_after(self.loop.queue.waiting(), attempt.at_least) if attempt.retry else _REMIND_SECONDS
+        )
 
     def _consider(self, key: Key, pod: PlacedPod) -> None:
         """Nearly every pod fits its node, and is not worth a trip through the queue."""

@@ -10,7 +10,7 @@ from compatgate.config.model import Profile
 from compatgate.decision.decide import afresh
 from compatgate.decision.needs import Needs
 from compatgate.decision.outcomes import Hold
-from compatgate.kube.errors import ApiError, Conflict, NotFound, TooManyRequests, Unreachable
+from compatgate.kube.errors import ApiError, Conflict, Fenced, NotFound, TooManyRequests, Unreachable
 from compatgate.objects import Json, Key
 from compatgate.placement.view import view_of
 from controller.placed.pods import PlacedPod
@@ -30,11 +30,13 @@ class EvictionAttempt:
     """A sentence for the pod's event."""
     evicted: bool = False
     retry: bool = False
+    at_least: float = 0.0
+    """The server's Retry-After."""
 
 
-def retry_after(waiting: int) -> float:
+def retry_after(waiting: int, at_least: float = 0.0) -> float:
     """Each try asks the API server, so the more pods wait, the less often each is tried."""
-    return min(max(5.0, waiting / 10), 600.0)
+    return min(max(5.0, at_least, waiting / 10), 600.0)
 
 
 class Evictor:
@@ -83,12 +85,13 @@ class Evictor:
             self._api.evict(key, conditions)
         except (NotFound, Conflict):
             return EvictionAttempt("", retry=True)
-        except TooManyRequests:
-            return EvictionAttempt("Not evicted yet: its disruption budget does not allow it", retry=True)
-        except Unreachable:
+        except TooManyRequests as error:
+            note = "Not evicted yet: its disruption budget does not allow it"
+            return EvictionAttempt(note, retry=True, at_least=error.retry_after)
+        except (Fenced, Unreachable):
             raise
         except ApiError as error:
-            return EvictionAttempt(f"Eviction was refused: {error}", retry=True)
+            return EvictionAttempt(f"Eviction was refused: {error}", retry=True, at_least=error.retry_after)
         self._on_evicted()
         log.info("evicted", extra={"pod": str(key), "node": pod.node})
         return EvictionAttempt("Evicted, so that its replacement is placed afresh", evicted=True)

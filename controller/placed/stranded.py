@@ -74,7 +74,9 @@ class StrandedReconciler(Reconciler[Key]):
                 f"be changed. A new pod could also use {', '.join(names[:_MOST_NAMED])}{more}. {attempt.note}"
             )
             self.recorder.report("stranded", Event(key, pod.uid, EventReason.STRANDED, note))
-        return Again(retry_after(self.loop.queue.waiting()) if attempt.retry else _REMIND_SECONDS)
+        return Again(
+            retry_after(self.loop.queue.waiting(), attempt.at_least) if attempt.retry else _REMIND_SECONDS
+        )
 
     def resume(self) -> None:
         for key in self._unscheduled.copy():

@@ -78,3 +78,13 @@ def test_a_malformed_request_gets_400(body):
 
 def test_there_is_no_bind_verb():
     assert ask("bind", {})[0] == 404
+
+
+@pytest.mark.parametrize("depth", [300, 1100])
+def test_a_pod_or_a_node_that_is_nested_deep_is_answered_like_any_other(depth):
+    deep = {"managedFields": [orjson.Fragment(b'{"f:a":' * depth + b"{}" + b"}" * depth)]}
+    asked, best = ours(), node("best")
+    for each in (asked, best):
+        each["metadata"] |= deep
+    status, result = ask("filter", {"Pod": asked, "Nodes": {"items": [best, node("old")]}})
+    assert (status, orjson.loads(orjson.dumps(result))["Nodes"]["items"]) == (200, [node("best")])

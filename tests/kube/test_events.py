@@ -126,3 +126,16 @@ def test_the_queue_is_bounded_and_what_it_drops_is_counted_and_said_again_later(
     for name in "abcc":
         recorder.report("gate", event("held", name))
     assert (len(recorder.loop.queue), recorder.loop.errors) == (2, 2)
+
+
+def test_releases_that_are_late_are_written_many_at_once(client, namespace, proxy):
+    recorder, together = Recorder(proxy.client, "compatgate.io/test", "test"), threading.Barrier(8)
+    proxy.refuse = lambda *_: together.wait(60) and None
+    for number in range(8):
+        late = event("late", f"pod-{number}", namespace)
+        recorder.record(replace(late, at=late.at - 10))
+    recorder.loop.start()
+    assert recorder.loop.queue.drain(90)
+    recorder.loop.stop(30)
+    assert recorder.loop.errors == 0
+    assert len(notes(client, namespace)) == 8

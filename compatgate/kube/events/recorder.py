@@ -26,6 +26,8 @@ _FORGET_AFTER = 900.0
 _GIVE_UP_AFTER = 3600.0
 # A pod that has just been released is being scheduled, and its event should not compete with that.
 _YIELD_SECONDS = 0.03
+# For the same reason few such events are written at once, until they are so late that they must catch up.
+_UNHURRIED_WRITERS, _UNHURRIED_SECONDS = 2, 5.0
 _FIRST_REPEAT, _SLOWEST_REPEAT = 10.0, 600.0
 _FREE_CHANGES, _SLOWEST_CHANGE = 25, 60.0
 
@@ -83,7 +85,7 @@ class Recorder:
     An event waits in the queue once, with its newest note.
     """
 
-    def __init__(self, client: Client, reporter: str, instance: str, workers: int = 2) -> None:
+    def __init__(self, client: Client, reporter: str, instance: str, workers: int = 16) -> None:
         self.loop: Loop[Key] = Loop("events", self._write, workers)
         self._dropped = 0
         self._client = client
@@ -93,6 +95,7 @@ class Recorder:
         self._waiting: dict[Key, tuple[Event, _Kind]] = {}
         self._recorded: OrderedDict[str, None] = OrderedDict()
         self._lock = threading.Lock()
+        self._unhurried = threading.Semaphore(_UNHURRIED_WRITERS)
 
     def record(self, *events: Event) -> None:
         """Things that have happened to one pod, once."""
@@ -151,13 +154,19 @@ class Recorder:
     def _write(self, key: Key) -> Outcome:
         if (waiting := self._waiting.get(key)) is None:
             return Done()
+        event, kind = waiting
+        leisure = event.at + _UNHURRIED_SECONDS - time.time() if kind is _Kind.ONCE else 0
+        took_turn = leisure > 0 and self._unhurried.acquire(timeout=min(leisure, _UNHURRIED_SECONDS))
         outcome: Outcome = Done()
         try:
-            self._send(key, *waiting)
+            self._send(key, event, kind)
         except ApiError as error:
-            if not _is_final(error) and time.time() - waiting[0].at < _GIVE_UP_AFTER:
+            if not _is_final(error) and time.time() - event.at < _GIVE_UP_AFTER:
                 raise
             outcome = GiveUp(str(error))
+        finally:
+            if took_turn:
+                self._unhurried.release()
         with self._lock:
             if self._waiting.get(key) is waiting:
                 del self._waiting[key]

@@ -1,0 +1,84 @@
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from compatgate.kube.currency import Staleness
+from compatgate.kube.errors import Unreachable
+from compatgate.names import EVENTS_UNTIL_ANNOTATION
+from compatgate.objects import format_time, parse_time
+from controller.missing_events import MissingEvents
+from controller.placed.drift import DriftReconciler
+from tests.controller.rig import see, work
+from tests.controller.test_gate import create, settle, start
+
+
+@pytest.mark.parametrize("cache", ["nodes", "features", "requirements"])
+def test_one_stale_cache_holds_pods_and_pauses_labels_and_evictions(cache):
+    rig = start()
+    rig.node("fits", "AVX2")
+    informer = getattr(rig.caches, cache)
+    informer.staleness = lambda: Staleness(2, "403")
+    create(rig, "web", "AVX2")
+
+    assert not settle(rig)
+    assert not rig.labeller.loop.ready()
+    assert not DriftReconciler(rig.context, rig.evictor).loop.ready()
+    assert rig.gate.loop.ready()
+
+    informer.staleness = lambda: None
+    for handler in informer._current_handlers:
+        handler()
+    assert list(settle(rig)) == ["web"]
+
+
+def test_a_new_pod_goes_before_those_that_a_new_leader_has_found():
+    rig = start()
+    for number in range(50):
+        create(rig, f"held-{number}", "AVX2")
+    work(rig.gate)
+    rig.gate.resume()
+    create(rig, "new", "AVX2")
+    assert rig.gate.loop.queue.take().name == "new"
+
+
+def test_a_patch_that_fails_once_is_not_reported_however_old_the_pod():
+    rig = start()
+    create(rig, "web", "AVX2")
+    settle(rig)
+    for progress in rig.gate._progress.values():
+        progress.since -= 60
+    rig.node("fits", "AVX2")
+    rig.api.patch_pod.side_effect = Unreachable("down")
+    with pytest.raises(Unreachable):
+        settle(rig)
+    assert "PlacementRefused" not in rig.reasons()
+
+
+def test_only_untold_releases_since_the_last_leaders_mark_are_made_up_for(monkeypatch):
+    rig, now = start(), time.time()
+    rig.node("fits", "AVX2")
+    mark = {EVENTS_UNTIL_ANNOTATION: format_time(now - 100)}
+    missing = MissingEvents(rig.context, SimpleNamespace(term=1, inherited=mark, leading=lambda: True))
+    missing.watch()
+    rig.recorder.has_recorded = lambda uid: uid == "told"
+    rig.recorder.oldest_unwritten = lambda: now - 50
+
+    def release(name, age):
+        with monkeypatch.context() as patch:
+            patch.setattr(time, "time", lambda: now - age)
+            create(rig, name, "AVX2")
+            see(rig.caches.placed, settle(rig)[name])
+
+    def made_up():
+        missing.reconcile("sweep")
+        return [event.pod.name for call in rig.recorder.make_up.call_args_list for event in call.args]
+
+    for name, age in {"long-ago": 200, "untold": 50, "told": 50}.items():
+        release(name, age)
+    assert missing.lease_note() == {}
+    assert made_up() == ["untold"]
+    assert now - 100 < parse_time(missing.lease_note()[EVENTS_UNTIL_ANNOTATION]) < now - 50
+
+    release("answer-lost", 10)
+    assert made_up() == ["untold", "answer-lost"]
