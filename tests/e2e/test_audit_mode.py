@@ -102,3 +102,10 @@ def test_with_enforce_as_the_default_a_namespace_must_opt_out(sandbox, fleet, ne
     assert ["does not restrict" in text for text in explained.values()] == [False, True, True]
     assert "only audited" in explained["audit"]
     assert "none has opted in" not in cli("--kubeconfig", sandbox.plane.kubeconfig, "status").out
+
+
+@pytest.mark.profile(nodeName="Allow")
+def test_an_unverified_pod_is_checked_afterwards(fleet, namespace, push):
+    fleet.add("n", features())
+    assert labels_of(namespace.run("app", push(needs("AVX2")), nodeName="n"))[STATE_LABEL] == "unverified"
+    namespace.wait_event("app", MISPLACED, "AVX2")
