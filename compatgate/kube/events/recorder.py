@@ -115,7 +115,7 @@ class Recorder:
         with self._lock:
             for event in _numbered("", events):
                 if event.key not in self._waiting:
-                    self._queue(event, _Kind.IF_MISSING, Lane.BACKLOG)
+                    self._queue(event, _Kind.IF_MISSING, Lane.NORMAL)
 
     def report(self, topic: str, *events: Event) -> None:
         """All that is true of one pod on `topic`. Call it on every pass, for as long as it holds."""
