@@ -1,5 +1,6 @@
 """`make soak`."""
 
+import os
 import shutil
 import sys
 import time
@@ -22,7 +23,7 @@ _EXAMPLES = 5
 @click.command()
 @click.option("--pods", type=click.IntRange(1), default=1200, show_default=True)
 @click.option("--seed", type=int, default=1, show_default=True)
-@click.option("--rate", type=click.FloatRange(0.1), help="Pods a second. By default 20 to 70, by --pods.")
+@click.option("--rate", type=click.FloatRange(0.1), help="Pods a second. By default 20 to 90, by --pods.")
 @click.option("--logs", type=click.Path(file_okay=False, path_type=Path), help="Keep the servers' logs here.")
 @click.option(
     "--programs",
@@ -32,12 +33,15 @@ _EXAMPLES = 5
 def main(pods: int, seed: int, rate: float | None, logs: Path | None, programs: Path | None) -> None:
     """Place pods under faults. Fails if any is misplaced, widened, stranded or unexplained."""
     began = time.monotonic()
+    # With so small a heap, the control plane would spend much of its time collecting garbage.
+    os.environ.setdefault("GOGC", "500")
+    os.environ.setdefault("GOMEMLIMIT", "2GiB")
     with (
         start_sandbox(VALUES, programs=programs) as sandbox,
         Front(sandbox.registry.address, referrers=False) as front,
     ):
         try:
-            soak = Soak(sandbox, front, seed, pods, rate or min(max(20, pods / 60), 70))
+            soak = Soak(sandbox, front, seed, pods, rate or min(max(20, pods / 60), 90))
             history = soak.run()
         finally:
             if logs:

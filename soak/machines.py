@@ -21,7 +21,7 @@ RARE_FLAG: Final = "AMXTILE"
 """One node has it, so that a drain takes away the only node that fits."""
 ZONE_LABEL: Final = "topology.kubernetes.io/zone"
 ZONES: Final = ("a", "b", "c")
-_NODES = 24
+_NODES = 16
 
 
 @dataclass

@@ -27,7 +27,7 @@ _MOST_REPLACED = 10
 # Past this, creation waits. A machine that is too slow for the rate then takes longer, and does not fail.
 _MOST_UNANSWERED = 400
 # Each change of a node costs writes for the pods on it, which in a long run would outweigh all else.
-_RESIDENTS = 300
+_RESIDENTS = 200
 
 
 class Order(NamedTuple):
@@ -138,5 +138,5 @@ class Workload:
 
     def _delete(self, name: str) -> Order | None:
         if order := self._live.pop(name, None):
-            persist(partial(self._client.delete, PODS, name, order.namespace))
+            persist(partial(self._client.submit, "DELETE", PODS.path(order.namespace, name), {}))
         return order

@@ -76,8 +76,11 @@ def _misplacement(history: History, pod: PodStory, released: Span, needs: Needs)
     if node := _unfit_admitted(history, pod, released, RACE_SECONDS, needs):
         age = released.earliest - history.hardware[node].changed_before(released.earliest)
         return f"released toward {node}, {age:.1f} s or more after that last changed"
-    if pod.bound and not _ever_met(
-        history, pod.node, released.earliest - RACE_SECONDS, pod.bound.latest, needs
+    # A scheduler whose own cache is stale may bind a pod to a node that its constraints do not admit.
+    if (
+        pod.bound
+        and not _ever_met(history, pod.node, released.earliest - RACE_SECONDS, pod.bound.latest, needs)
+        and _admitted(history, pod, pod.node, pod.bound)
     ):
         return f"bound to {pod.node}"
     return None
@@ -89,12 +92,15 @@ def _unfit_admitted(
     """A node that the pod's constraints admitted then, and that had been failing for so long."""
     for name, hardware in history.hardware.items():
         machines = hardware.between(when.earliest - for_seconds, when.latest)
-        if all(flags is not None and not _meets(flags, needs) for flags in machines) and all(
-            labels is not None and admits(pod.given, name, labels)
-            for labels in history.labels[name].between(*when)
-        ):
+        failing = all(flags is not None and not _meets(flags, needs) for flags in machines)
+        if failing and _admitted(history, pod, name, when):
             return name
     return None
+
+
+def _admitted(history: History, pod: PodStory, node: str, when: Span) -> bool:
+    states = history.labels[node].between(*when)
+    return all(labels is not None and admits(pod.given, node, labels) for labels in states)
 
 
 def _ever_met(history: History, node: str, start: float, end: float, needs: Needs) -> bool:
