@@ -6,7 +6,8 @@ set -eu
 if mountpoint --quiet /sys/fs/cgroup/unified; then umount /sys/fs/cgroup/unified; fi
 
 # Each `bind` keeps the change to this namespace's view of the mount.
-for target in / /sys $(findmnt --noheadings --list --output TARGET --types cgroup,cgroup2); do
+checkout=$(findmnt --noheadings --first-only --output TARGET --target .)
+for target in / /sys "$checkout" $(findmnt --noheadings --list --output TARGET --types cgroup,cgroup2); do
     mount --options remount,bind,ro "$target"
 done
 for folder in /run /var/lib /var/log /var/tmp /dev/shm; do
