@@ -112,6 +112,7 @@ def test_under_ignore_a_pod_slips_through_and_that_is_reported(sandbox, fleet, n
     assert not gates(namespace.run("slipped", image))
 
     assert namespace.wait_bound("slipped") == "slow"
+    assert "AVX512F" in namespace.wait_event("slipped", "IncompatibleNode", image)
     assert "does not answer the API server" in status(sandbox, capsys)
     counts = sandbox.kubectl("get", "--raw", "/metrics")
     assert 'apiserver_admission_webhook_fail_open_count{name="pods.compatgate.io"' in counts

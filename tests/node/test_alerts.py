@@ -92,6 +92,7 @@ CASES = {
     ],
     "CompatGateQueueBacklog": [Case(11, {'compatgate_queue_depth{queue="gate"}': ("0 100x60", "0 101x60")})],
     "CompatGateNodeDrift": [gauge("compatgate_drifted_pods", 5)],
+    "CompatGatePodsMisplaced": [gauge("compatgate_misplaced_pods", 5)],
     "CompatGatePodsStranded": [gauge("compatgate_stranded_pods", 10)],
     "CompatGateCertificateExpiring": [
         Case(

@@ -9,9 +9,11 @@ import pytest
 from compatgate.installation import CERTS, CONTROLLER, DEPLOYMENTS, WEBHOOK
 from compatgate.kube.errors import ApiError
 from compatgate.kube.resources import WEBHOOK_CONFIGURATIONS, Resource
-from compatgate.names import DEFAULT_NAMESPACE, DRIFT_LABEL, GATE, STATE_LABEL
+from compatgate.names import DEFAULT_NAMESPACE, DRIFT_LABEL, ENABLED_LABEL, GATE, STATE_LABEL
 from compatgate.objects import labels_of
+from compatgate.sources.cpu_levels import CpuLevel
 from sandbox.errors import SandboxError
+from sandbox.layered import elf_file
 from sandbox.node.kubelet import ADDRESS, NODE
 from sandbox.node.prometheus import Prometheus
 from sandbox.objects import features, gates, needs
@@ -21,7 +23,12 @@ from tests.node.pods import containers, run_by_label
 from tools.generate import CHART
 
 VALUES = {
-    "config": {"profiles": [{"name": "labels", "placement": "NodeLabel"}]},
+    "config": {
+        "profiles": [
+            {"name": "labels", "placement": "NodeLabel"},
+            {"name": "binaries", "sources": ["Binaries"], "binariesWait": "10m"},
+        ]
+    },
     "extraEnv": [{"name": "SITE", "value": "north"}],
     "webhook": {"drainSeconds": 2},
     "uninstall": {"graceSeconds": 3},
@@ -93,6 +100,45 @@ def test_a_placed_pod_runs_and_survives_drift_and_a_kubelet_restart(cluster, new
     assert after["status"]["phase"] == "Running"
     assert containers(after)[0]["containerID"] == before["containerID"]
     assert cluster.execute(after, "/bin/busybox", "echo", "alive") == "alive\n"
+
+
+def test_binaries_are_read_in_the_controllers_pod_though_one_is_larger_than_its_usual_tmp(
+    cluster, new_namespace, tmp_path
+):
+    large, demanding = cluster.plane.bin / "helm", tmp_path / "demanding"
+    assert large.stat().st_size > 32 << 20
+    demanding.write_bytes(elf_file(level=2))
+    demanding.chmod(0o755)
+    image = cluster.builder.sleeper({"bin/large": large, "bin/demanding": demanding})
+    cluster.fleet.set_features(NODE, features("SSE3"))
+    namespace = new_namespace(profile="binaries")
+
+    for name, command in {"large": ["/bin/large", "version"], "demanding": ["/bin/demanding"]}.items():
+        namespace.run(
+            name, containers=[{"name": name, "image": image, "command": command}], restartPolicy="Never"
+        )
+
+    namespace.wait_pod("large", lambda pod: pod["status"]["phase"] == "Succeeded", "succeed")
+    assert namespace.events("large", "BinariesNotRead") == []
+    namespace.wait_event("demanding", "NoCompatibleNodes")
+    cluster.fleet.set_features(NODE, features(*CpuLevel.V2.flags))
+    assert "Binaries" in namespace.wait_event("demanding", "CompatibleNodesFound")
+    for pod in cluster.own_pods("controller"):
+        assert containers(pod)[0]["restartCount"] == 0
+        assert cluster.execute(pod, "find", "/tmp", "-type", "f", "-size", "+1M") == ""
+
+
+def test_a_pod_that_ran_before_its_namespace_opted_in_is_judged_by_the_digest_that_runs(
+    cluster, new_namespace
+):
+    cluster.fleet.set_features(NODE, features())
+    namespace = new_namespace(enabled=False)
+    namespace.run("early", cluster.push(needs("AVX512F")))
+    digest = containers(namespace.wait_running("early"))[0]["imageID"].rpartition("@")[2]
+
+    cluster.kubectl("label", "namespace", namespace.name, f"{ENABLED_LABEL}=true")
+
+    assert digest in namespace.wait_event("early", "IncompatibleNode")
 
 
 def test_prometheus_scrapes_every_pod_and_takes_every_alert_and_panel(cluster):
