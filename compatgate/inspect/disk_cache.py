@@ -9,6 +9,7 @@ from typing import Final, Protocol, TypeVar
 
 import orjson
 
+from compatgate.home import in_home
 from compatgate.image.answers import Unknown
 from compatgate.inspect.layers import OnProgress
 from compatgate.inspect.limits import ReadLimits, Unreadable
@@ -27,7 +28,7 @@ class RegistryReader(Protocol):
 
 def cache_folder() -> Path:
     chosen = Path(os.environ.get("XDG_CACHE_HOME", ""))
-    return (chosen if chosen.is_absolute() else Path("~/.cache").expanduser()) / "compatgate" / "binaries-1"
+    return (chosen if chosen.is_absolute() else in_home(".cache")) / "compatgate" / "binaries-1"
 
 
 class DiskReadings:
