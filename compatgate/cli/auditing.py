@@ -17,10 +17,11 @@ from compatgate.image.answers import Query
 from compatgate.names import Source
 from compatgate.operations.audit.report import AuditReport, audit
 from compatgate.operations.audit.scene import Scene
-from compatgate.operations.audit.whatif import Alteration, Altered, alter
+from compatgate.operations.audit.whatif import Alteration, Altered, alter, element_names
 from compatgate.operations.audit.workloads import Workload, WorkloadSorter
-from compatgate.placement.selector import selects
+from compatgate.placement.selector import selector_text, selects
 from compatgate.sources.policy import Policy
+from compatgate.text import closest
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +47,12 @@ class AuditResult:
 def run_audit(request: AuditRequest, cluster: Cluster, flags: RegistryFlags) -> AuditResult:
     choice, sorter = request.choice, WorkloadSorter()
     tried = read_policies(choice.policy_files, cluster.namespace) if choice.policy_files else []
+    for policy in tried:
+        if not cluster.given_namespace and policy.namespace == cluster.namespace:
+            warn(
+                f"the policy {policy.key.name} is tried only in namespace {policy.namespace}; "
+                "for another, pass -n or set its metadata.namespace"
+            )
     manifests, shipped = read_manifests(request.files, cluster.namespace) if request.files else ([], [])
     for obj in manifests:
         sorter.add_manifest(obj)
@@ -77,16 +84,22 @@ def run_audit(request: AuditRequest, cluster: Cluster, flags: RegistryFlags) -> 
 
 
 def _altered(scene: Scene, alteration: Alteration) -> Altered:
-    """A mistyped selector would otherwise show that nothing breaks."""
+    """A mistyped selector or name would otherwise show that nothing breaks."""
     nodes = scene.cluster.fleet.nodes.values()
     for flag, selectors in (("--without", alteration.without), ("--on", alteration.on)):
         for selector in selectors:
             if not any(selects(selector, node.labels) for node in nodes):
-                keys = ", ".join(clause.key for clause in selector)
-                raise CommandError(f"{flag} selects no node by {keys}; see `kubectl get nodes --show-labels`")
+                raise CommandError(
+                    f"{flag} {selector_text(selector)} selects no node; see `kubectl get nodes --show-labels`"
+                )
     altered = alter(scene.cluster, alteration)
-    for edit in altered.idle:
-        warn(f"{edit} changes no node; `compatgate features {edit.element}` shows what they have")
+    for edit in dict.fromkeys(alteration.edits):
+        names = element_names(scene.cluster, edit.feature)
+        if edit in altered.idle or edit.element not in names:
+            what = "changes no node" if edit in altered.idle else "names something that no node publishes"
+            near = None if edit.element in names else closest(edit.element, names, 0.85)
+            hint = f" (did you mean {near}?)" if near else ""
+            warn(f"{edit} {what}{hint}; `compatgate features {edit.element}` shows what they have")
     return altered
 
 

@@ -38,5 +38,19 @@ def parse_selector(text: str) -> Selector:
     return tuple(clauses)
 
 
+def selector_text(selector: Selector) -> str:
+    return ",".join(map(_clause_text, selector))
+
+
+def _clause_text(clause: Clause) -> str:
+    key, operator, values = clause
+    if not values:
+        return key if operator == "Exists" else f"!{key}"
+    if len(values) > 1:
+        return f"{key} {operator.lower()} ({','.join(sorted(values))})"
+    sign = next(sign for sign, meaning in _OPERATORS.items() if meaning == operator)
+    return f"{key}{sign}{min(values)}"
+
+
 def selects(selector: Selector, labels: Mapping[str, str]) -> bool:
     return all(clause.holds(labels.get(clause.key)) for clause in selector)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from importlib.metadata import version
 
 import pytest
@@ -12,6 +13,7 @@ from compatgate.config.load import parse_config
 from compatgate.config.model import Configuration
 from compatgate.installation import CONTROLLER, NODE_NAME_ENTRY, WEBHOOK, service_name
 from sandbox.errors import SandboxError
+from sandbox.processes import run
 from tests.deploy.chart import EVERYTHING, container, render
 from tools.generate import CHART, generated
 
@@ -225,3 +227,17 @@ def test_the_operators_additions_reach_both_servers(binaries):
         assert EVERYTHING["extraVolumeMounts"][0] in container(deployment)["volumeMounts"]
         assert container(deployment)["image"] == f"registry.example/compatgate@sha256:{'a' * 64}"
         assert objects["ServiceAccount", name]["metadata"]["annotations"] == {"example.com/role": "reader"}
+
+
+@pytest.mark.parametrize(
+    ("mode", "words", "label"), [("Ignore", "opt a namespace in", "true"), ("Enforce", "opt out", "false")]
+)
+def test_the_notes_suit_the_default_mode(binaries, tmp_path, mode, words, label):
+    # `helm template` leaves the notes out, unless an object holds them.
+    chart = shutil.copytree(CHART, tmp_path / "chart")
+    (chart / "templates/NOTES.txt").rename(chart / "notes")
+    (chart / "templates/notes.yaml").write_text('notes: {{ tpl (.Files.Get "notes") . | toJson }}')
+    flags = "-s", "templates/notes.yaml", "--set", f"config.defaultMode={mode}"
+    notes = yaml.safe_load(run([binaries / "helm", "template", "compatgate", chart, *flags]))["notes"]
+    assert words in notes
+    assert f"NAME {names.ENABLED_LABEL}={label}\n" in notes

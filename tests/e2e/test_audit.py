@@ -96,6 +96,9 @@ def test_what_if_reports_only_what_would_change(shop, audit, push, tmp_path):
     }
     (tmp_path / "policy.yaml").write_text(yaml.safe_dump(policy))
     assert tried("--policy", tmp_path / "policy.yaml") == (0, [("web", "Exposed", 2)])
+    (tmp_path / "own.yaml").write_text(yaml.safe_dump(policy | {"kind": "CompatibilityPolicy"}))
+    assert "web is tried only in namespace default" in audit("--policy", tmp_path / "own.yaml").err
+    assert "tried only" not in audit("-n", shop.name, "--policy", tmp_path / "own.yaml").err
     text = audit("-n", shop.name, "--without", "pool=new")
     assert "Of 3 workloads, 1 would change: 1 Blocked." in text.lines
     mistyped = audit("--without", "pool=nwe")

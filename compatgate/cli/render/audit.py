@@ -1,5 +1,6 @@
 """An audit, as text and as data."""
 
+from collections import Counter
 from collections.abc import Sequence
 from string import ascii_uppercase
 from typing import Final
@@ -68,12 +69,19 @@ def _print_row(row: AuditRow, whole: bool) -> None:
     now, reasons = row.now, _reasons(row)
     fits = f"fits {counted(now.fits, 'node')}" if now.certain else ""
     was = f"today it is {row.was.status}, and fits {counted(row.was.fits, 'node')}" if row.was else ""
-    say(_status(now.status), "  ", strong(str(now.key)), f"  {fits}" * bool(fits), f"  ({was})" * bool(was))
+    heading = _status(now)
+    if _only_crashed(row):
+        heading, fits = doubtful("Crashed"), "no known requirement explains it"
+    say(heading, "  ", strong(str(now.key)), f"  {fits}" * bool(fits), f"  ({was})" * bool(was))
     for reason in reasons if whole else reasons[:_MOST_REASONS]:
         say(f"  {reason}.")
     if step := _step(row):
         say(f"  Next: {step}.")
     say()
+
+
+def _only_crashed(row: AuditRow) -> bool:
+    return bool(row.crashes) and row.now.status is Status.SAFE
 
 
 def _reasons(row: AuditRow) -> list[str]:
@@ -99,8 +107,8 @@ def _crash(crash: Crash) -> str:
     return f"{what}. No known CPU flag tells those from the nodes where it runs"
 
 
-def _status(status: Status) -> Cell:
-    return (bad if status.breaks else good if status is Status.SAFE else doubtful)(status.value)
+def _status(row: Assessment) -> Cell:
+    return (bad if row.status.breaks else doubtful if row.troubles else good)(row.status.value)
 
 
 def _print_grid(rows: Sequence[Assessment], result: AuditResult) -> None:
@@ -130,7 +138,8 @@ def _print_grid(rows: Sequence[Assessment], result: AuditResult) -> None:
 
 def _print_totals(result: AuditResult) -> None:
     report, nodes = result.report, counted(len(result.scene.cluster.fleet.nodes), "node")
-    counts = ", ".join(f"{count:,} {status}" for status, count in report.counts.items() if count)
+    tally = Counter("Crashed" if _only_crashed(row) else row.now.status.value for row in report.rows)
+    counts = ", ".join(f"{count:,} {word}" for word, count in tally.items())
     judged = counted(report.judged, "workload")
     if altered := result.altered:
         say(f"Tried with {counted(altered.removed, 'node')} taken away and {altered.changed:,} changed.")

@@ -7,13 +7,16 @@ from enum import StrEnum
 
 from compatgate.decision.needs import Needs
 from compatgate.decision.standing import CannotTell, Fails, standing
-from compatgate.matching.facts import FROM_LABELS
+from compatgate.matching.facts import FROM_LABELS, GPU_NVIDIA
 from compatgate.names import ENABLED_LABEL, SKIP_LABEL, Source
 from compatgate.objects import Key
 from compatgate.operations.audit.scene import Scene, Split
 from compatgate.operations.audit.workloads import BoundPod, NextPod, Workload, WorkloadKey
+from compatgate.placement.constraints import Clause
 from compatgate.placement.pods import unfit_label
+from compatgate.placement.view import PodView
 from compatgate.sources.claims import Claim
+from compatgate.spec.model import MATCHED
 
 _ADD_A_NODE = "Add a node that fits, let it use one, or run another build of the image"
 
@@ -38,6 +41,8 @@ class Status(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Trouble:
+    """One that is `Safe` changes no status, but is still told."""
+
     status: Status
     reason: str
     step: str = ""
@@ -82,16 +87,26 @@ def assess(workload: Workload, scene: Scene) -> Assessment:
         guarded = guarded and released is not None and not open_to
         if template.home not in scene.cluster.fleet.nodes:
             troubles += _of_next_pod(workload.key, template, needs[template.view], split, open_to, scene)
+            troubles += _unchecked(needs[template.view], split.fit, "that it may use", scene)
+        if template.daemon and released is not None and (held := split.fail - released):
+            troubles += _held(workload.key, template, needs[template.view], held, scene)
     failures: defaultdict[tuple[str, Claim], list[tuple[BoundPod, Fails]]] = defaultdict(list)
+    homes: defaultdict[PodView, set[str]] = defaultdict(set)
     for pod in workload.pods:
+        homes[pod.view].add(pod.node)
         if isinstance(failure := standing(needs[pod.view], pod.node, scene.cluster), Fails):
             failures[failure.image, failure.claim].append((pod, failure))
             result.misplaced[pod.node] += 1
         elif isinstance(failure, CannotTell) and failure.apparent:
             troubles.append(_undescribed("a node that it runs on", scene))
+    if all(trouble.status is not Status.SAFE for trouble in troubles):
+        for view, names in homes.items():
+            troubles += _unchecked(needs[view], names, "that it runs on", scene)
     result.nodes = min(splits, key=lambda each: len(each.fit), default=result.nodes)
     for (_, claim), found in failures.items():
-        step = _move(workload, claim, guarded, scene) if result.nodes.fit else _ADD_A_NODE
+        step = _move(workload, claim, guarded, scene)
+        if not result.nodes.fit:
+            step = f"{_ADD_A_NODE}. {step}" if workload.key.kind == "DaemonSet" else _ADD_A_NODE
         troubles.append(Trouble(Status.MISPLACED, _misplaced(found), step))
     troubles += (trouble for each in needs.values() for trouble in _unknowns(each, scene))
     result.troubles = sorted(dict.fromkeys(troubles), key=lambda trouble: trouble.status.rank)
@@ -118,6 +133,32 @@ def _of_next_pod(
             _, claim, _ = next(_failed_claims(needs, open_to, scene))
             reason = f"Nothing keeps it off nodes that fail: {_causes(needs, open_to, scene)}"
             yield Trouble(Status.EXPOSED, reason, _guard(key, template, claim, scene))
+
+
+def _held(
+    key: WorkloadKey, template: NextPod, needs: Needs, nodes: frozenset[str], scene: Scene
+) -> Iterator[Trouble]:
+    if step := _leave_out(key, template, scene):
+        reason = "Its pods are held on the nodes that fail, which stalls each rolling update"
+        yield Trouble(Status.SAFE, f"{reason}: {_causes(needs, nodes, scene)}", _sentence(step))
+
+
+def _unchecked(needs: Needs, among: Set[str], which: str, scene: Scene) -> Iterator[Trouble]:
+    """An inferred claim passes a node that does not publish what it reads."""
+    if scene.features_hidden:
+        return
+    for image, claim in needs.claims:
+        requirement = claim.requirement
+        if claim.source is Source.PLATFORM or not requirement.inferred:
+            continue
+        if count := len(among & scene.unproven(requirement)):
+            read = requirement.reads.features - {MATCHED}
+            reason = (
+                f"What {image} needs of {', '.join(sorted(read))} (by {claim}) could not be checked on "
+                f"{count:,} of the nodes {which}, as it is not published there"
+            )
+            publisher = "NVIDIA's GPU Feature Discovery" if read == {GPU_NVIDIA} else "Node Feature Discovery"
+            yield Trouble(Status.SAFE, reason, f"Run {publisher} on those nodes")
 
 
 def _failed_claims(
@@ -170,7 +211,7 @@ def _unknowns(needs: Needs, scene: Scene) -> Iterator[Trouble]:
     for image in needs.images:
         if image.failure:
             reason = f"Cannot look up {image.shown}: {image.failure.detail}"
-            yield Trouble(Status.UNKNOWN, reason, image.failure.remedy[:1].upper() + image.failure.remedy[1:])
+            yield Trouble(Status.UNKNOWN, reason, _sentence(image.failure.remedy))
         elif image.invalid:
             reason = f"The compatibility spec of {image.shown} is invalid: {image.invalid}"
             yield Trouble(Status.UNKNOWN, reason, "Attach a spec that passes `compatgate lint`")
@@ -183,9 +224,12 @@ def _unknowns(needs: Needs, scene: Scene) -> Iterator[Trouble]:
 
 def _move(workload: Workload, claim: Claim, guarded: bool, scene: Scene) -> str:
     again = "create the pod anew" if workload.key.kind == "Pod" else "delete those pods"
-    if guarded or not workload.templates:
+    template = next(iter(workload.templates), None)
+    if guarded and template and (step := _leave_out(workload.key, template, scene)):
+        return f"{_sentence(step)}, or their replacements are held. Then {again}"
+    if guarded or template is None:
         return f"{again.capitalize()}: compatgate places what replaces them"
-    return f"{_guard(workload.key, next(iter(workload.templates)), claim, scene)}. Then {again}"
+    return f"{_guard(workload.key, template, claim, scene)}. Then {again}"
 
 
 def _guard(key: WorkloadKey, template: NextPod, claim: Claim, scene: Scene) -> str:
@@ -203,7 +247,24 @@ def _guard(key: WorkloadKey, template: NextPod, claim: Claim, scene: Scene) -> s
         step = f"Add {claim.source} to the sources of the profile {profile.name}"
     else:
         step = by_hand
-    if key.kind == "DaemonSet" and step != by_hand:
-        label = unfit_label(Key(key.namespace, key.name))
-        step += f", and add {{key: {label}, operator: DoesNotExist}} to its required node affinity"
+    if step != by_hand and (more := _leave_out(key, template, scene)):
+        step += f", and {more}"
     return step
+
+
+def _leave_out(key: WorkloadKey, template: NextPod, scene: Scene) -> str:
+    """What is still to do for a DaemonSet to want no pod where it would be held."""
+    if key.kind != "DaemonSet":
+        return ""
+    label, terms, steps = unfit_label(Key(key.namespace, key.name)), template.view.own.terms, []
+    if not terms or any(Clause(label, "DoesNotExist", frozenset()) not in term.expressions for term in terms):
+        steps.append(
+            f"add {{key: {label}, operator: DoesNotExist}} to each term of its required node affinity"
+        )
+    if not scene.config.controller.node_labels.enabled:
+        steps.append("turn on controller.nodeLabels.enabled")
+    return " and ".join(steps)
+
+
+def _sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]

@@ -15,6 +15,7 @@ from compatgate.decision.sourcing import Sources, queries_for
 from compatgate.decision.standing import Fails, standing
 from compatgate.fleet.candidates import candidates_for
 from compatgate.image.answers import Query
+from compatgate.matching.requirement import Requirement
 from compatgate.names import DEFAULT_PROFILE, Source
 from compatgate.operations.audit.images import ImageBook
 from compatgate.operations.audit.workloads import NextPod
@@ -83,6 +84,15 @@ class Scene:
             ("split", needs.requirements, among),
             lambda: Split(whole.fit & among, whole.fail & among, whole.doubtful & among),
         )
+
+    def unproven(self, inferred: Requirement) -> frozenset[str]:
+        """The nodes that pass it only because they are not known to fail."""
+
+        def nodes() -> frozenset[str]:
+            match, strict = self.cluster.fleet.match, Requirement.of(inferred.specs, inferred.tags)
+            return frozenset(match(inferred).nodes) - frozenset(match(strict).nodes)
+
+        return self.once(("unproven", inferred), nodes)
 
     def usable(self, template: NextPod) -> frozenset[str]:
         """Where the scheduler could put its pod, room aside."""

@@ -13,7 +13,7 @@ from compatgate.matching.features import Elements, Features, read_features
 from compatgate.objects import Key
 from compatgate.placement.nodes import Node
 from compatgate.placement.selector import Selector, selects
-from compatgate.spec.vocabulary import FEATURES, Holds, values_of
+from compatgate.spec.vocabulary import CLOSED, FEATURES, Holds, values_of
 from compatgate.text import closest
 
 _LISTS: Final = (
@@ -104,6 +104,15 @@ def alter(cluster: ClusterView, alteration: Alteration) -> Altered:
             fleet.set_report(Key("", name), None, FeatureReport(name, (False, name, ""), state[1], True))
     view = ClusterView(fleet, cluster.group, without_nfd=cluster.without_nfd)
     return Altered(view, removed, changed, list(idle))
+
+
+def element_names(cluster: ClusterView, feature: str) -> set[str]:
+    """Those that some node publishes, or that the feature is known to have."""
+    names = set(CLOSED.get(feature, ()))
+    for node in cluster.fleet.nodes:
+        if had := cluster.fleet.facts(node).elements(feature):
+            names.update(had.flags or (), had.attributes or (), *had.instances)
+    return names
 
 
 def _edited(node: Node, features: Features | None, edit: Edit, started: bool) -> tuple[Node, Features | None]:

@@ -64,7 +64,7 @@ def check_trial(
         return error(
             f"no pod {'with nodeName ' * _has_policy(registration)}can be created in {tried_in}: {fault}",
             f"{remedy} Meanwhile, a pod passes if it has {SKIP_LABEL}=true "
-            f"or its namespace lacks {ENABLED_LABEL}.",
+            f"or its namespace has {ENABLED_LABEL}=false.",
         )
     if "spec.containers" in str(fault):
         return error(f"does not answer the API server, which passes it over for pods in {tried_in}", remedy)

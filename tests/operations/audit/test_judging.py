@@ -1,7 +1,12 @@
 """Audits with no cluster and no registry."""
 
+import re
+
 import pytest
 
+from compatgate.cli.auditing import AuditResult, _altered
+from compatgate.cli.errors import CommandError
+from compatgate.cli.render.audit import audit_data, print_audit
 from compatgate.cluster.profiles import NamespaceChoice
 from compatgate.config.model import Configuration
 from compatgate.decision.cluster import ClusterView
@@ -18,6 +23,7 @@ from compatgate.operations.audit.scene import Scene
 from compatgate.operations.audit.whatif import Alteration, alter, parse_edit
 from compatgate.operations.audit.workloads import WorkloadSorter
 from compatgate.placement.nodes import Node, Taint
+from compatgate.placement.selector import parse_selector
 from compatgate.spec.parse import parse_spec
 from sandbox.objects import features, needs, pod, workload
 
@@ -27,6 +33,7 @@ AVX = {"linux/amd64": Artifact("sha256:a", parse_spec(needs("AVX"))), "linux/arm
 ANSWERS = {
     "r.example/plain:1": Absent(NOW, BOTH),
     "r.example/amd64:1": Absent(NOW, {"linux/amd64": Build(BUILD, {})}),
+    "docker.io/library/mongo:7": Absent(NOW, BOTH),
     "r.example/avx:1": Found(NOW, AVX, BOTH),
     f"r.example/plain@{PAST}": Found(PAST, AVX, BOTH),
 }
@@ -46,13 +53,16 @@ def cluster(nfd=True):
     return ClusterView(fleet, without_nfd=not nfd)
 
 
-def run(*objects, enforced=False, nfd=True, asked=None):
+def scene_of(book=None, enforced=False, nfd=True, sources=()):
+    devices, choices = {"nvidia.com/gpu": {"new"}}, {"shop": NamespaceChoice(enforced)}
+    return Scene(cluster(nfd), devices, Sources(), sources, book, Configuration(), choices, True)
+
+
+def run(*objects, enforced=False, nfd=True, asked=None, sources=(Source.ARTIFACT, Source.PLATFORM)):
     sorter, book = WorkloadSorter(), ImageBook()
     for obj in objects:
         sorter.add(obj | {"metadata": obj["metadata"] | {"namespace": "shop"}})
-    chosen, choices = (Source.ARTIFACT, Source.PLATFORM), {"shop": NamespaceChoice(enforced)}
-    devices = {"nvidia.com/gpu": {"new"}}
-    scene = Scene(cluster(nfd), devices, Sources(), chosen, book, Configuration(), choices, True)
+    scene = scene_of(book, enforced, nfd, sources)
 
     def look_up(images):
         (asked if asked is not None else []).extend(images)
@@ -99,6 +109,7 @@ def with_gpu(obj):
         (app("plain", nodeSelector={"name": "none"}), {}, "Blocked", 0, "leave it no node"),
         (app("plain", "DaemonSet", nodeSelector={"name": "none"}), {}, "Safe", 0, ""),
         (app("avx", "DaemonSet"), {}, "Exposed", 2, "shop.unfit.compatgate.io/app"),
+        (app("avx", "DaemonSet"), {"enforced": True}, "Safe", 2, "shop.unfit.compatgate.io/app"),
         (app("plain", tolerations=[{"operator": "Exists"}]), {}, "Exposed", 3, "linux/s390x"),
         (with_gpu(app("avx")), {}, "Safe", 1, ""),
         (app("gone"), {}, "Unknown", 0, "Cannot look up"),
@@ -119,6 +130,43 @@ def test_a_workload_is_judged_on_the_nodes_that_it_may_use(obj, options, status,
     (row,) = run(obj, **options).rows
     assert (row.now.status, row.now.fits) == (status, fits)
     assert words in " ".join(f"{each.reason} {each.step}" for each in row.now.troubles)
+
+
+@pytest.mark.parametrize("enforced", [True, False])
+@pytest.mark.parametrize("selector", [{}, {"name": "old"}])
+def test_a_misplaced_daemon_set_is_told_how_to_leave_unfit_nodes_out(enforced, selector):
+    stray = running("avx", "old", owner=("DaemonSet", "app"))
+    (row,) = run(app("avx", "DaemonSet", nodeSelector=selector), stray, enforced=enforced).rows
+    assert row.now.status == "Misplaced"
+    assert "{key: shop.unfit.compatgate.io/app, operator: DoesNotExist}" in row.now.troubles[0].step
+
+
+def test_a_daemon_set_that_leaves_unfit_nodes_out_is_told_nothing():
+    terms = [{"matchExpressions": [{"key": "shop.unfit.compatgate.io/app", "operator": "DoesNotExist"}]}]
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+    (row,) = run(app("avx", "DaemonSet", affinity={"nodeAffinity": required}), enforced=True).rows
+    assert row.now.troubles == []
+
+
+@pytest.mark.parametrize("nfd", [True, False])
+@pytest.mark.parametrize("bare", [True, False])
+def test_an_inferred_need_that_could_not_be_checked_is_named(nfd, bare):
+    obj = pod("db", "mongo:7", nodeSelector={"name": "new"})
+    if bare:
+        obj["metadata"]["uid"], obj["spec"]["nodeName"] = "db", "new"
+    (row,) = run(obj if bare else workload("Deployment", obj), nfd=nfd, sources=(Source.CATALOG,)).rows
+    assert row.now.status == "Safe"
+    told = [("cpu.cpuid" in each.reason, "not be checked on 1 " in each.reason) for each in row.now.troubles]
+    assert told == ([] if nfd else [(True, True)])
+
+
+def test_a_workload_that_crashed_is_not_called_safe_in_the_text(capsys):
+    report = run(running("plain", "old", state={"terminated": {"exitCode": 132}}))
+    result = AuditResult(report, scene_of(), None, [])
+    print_audit(result, False)
+    text = capsys.readouterr().out
+    assert (text.split()[0], "1 Crashed." in text, "Safe" in text) == ("Crashed", True, False)
+    assert audit_data(result)["workloads"][0]["status"] == "Safe"
 
 
 def test_pods_come_under_their_top_owners():
@@ -217,3 +265,26 @@ def test_an_edit_keeps_what_follows_from_it_in_step():
 def test_a_misshapen_edit_is_refused(text, words):
     with pytest.raises(ValueError, match=words):
         parse_edit(text, removes=False)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("cpu.cpuid.avx", "no node publishes (did you mean AVX?)"),
+        ("cpu.cpuid.AMXTILE", "no node publishes;"),
+        ("kernel.version.Major=5", "did you mean major?"),
+        ("-cpu.cpuid.avx", "changes no node (did you mean AVX?)"),
+        ("cpu.cpuid.AVX", ""),
+        ("pci.device.vendor=10de", ""),
+    ],
+)
+def test_an_edit_of_a_name_that_no_node_publishes_gets_a_warning(text, words, capsys):
+    _altered(scene_of(), Alteration(edits=[parse_edit(text.lstrip("-"), text.startswith("-"))]))
+    warned = capsys.readouterr().err
+    assert (words in warned, warned.count("warning")) == (True, bool(words))
+
+
+@pytest.mark.parametrize("text", ["pool=zzz", "pool in (a,b),name!=old", "pool,!name", "size>3"])
+def test_a_selector_of_no_node_is_quoted_whole(text):
+    with pytest.raises(CommandError, match=re.escape(f"--without {text} selects no node")):
+        _altered(scene_of(), Alteration(without=[parse_selector(text)]))

@@ -15,6 +15,7 @@ from compatgate.operations.status.servers import (
     check_leader,
     check_registration,
     check_replicas,
+    check_trial,
 )
 from compatgate.operations.status.workloads import (
     check_held,
@@ -203,3 +204,8 @@ def test_held_pods_are_counted_by_what_was_said_of_them_last():
         "1 held with no event: ns/silent",
         "1 held with CompatibilityArtifactRequired: ns/bare",
     ]
+
+
+def test_the_way_past_a_webhook_that_is_down_works_in_every_mode():
+    fault = OSError('failed calling webhook "pods.compatgate.io"')
+    assert_finding(check_trial("shop", fault, "own", registration()), "error", f"{ENABLED_LABEL}=false")
