@@ -176,7 +176,8 @@ class ControlPlane:
             f"--etcd-servers=http://{self.etcd.ops.address}",
             f"--advertise-address={LOOPBACK}",
             "--endpoint-reconciler-type=none",
-            "--service-cluster-ip-range=10.96.0.0/16",
+            # So that a call to a Service, as after a `helm upgrade` by hand, stays on this machine.
+            "--service-cluster-ip-range=127.96.0.0/16",
             f"--token-auth-file={tokens}",
             "--authorization-mode=RBAC",
             "--service-account-issuer=https://kubernetes.default.svc",

@@ -141,7 +141,7 @@ class Description:
     def put(self, report: FeatureReport, node: Node | None) -> None:
         self._live[_identity(report)] = report, node.uid if node else None
         self._withdrawn.pop(_identity(report), None)
-        if self._kept and (report.from_worker or not self._kept.from_worker):
+        if self._kept and (_replaces(report, self._kept) or not self._kept.from_worker):
             self._kept = None
 
     def remove(self, report: FeatureReport, node: Node | None) -> None:
@@ -149,7 +149,7 @@ class Description:
         if node is None or not report.describes(node, written_for):
             return
         others = self.reports(node)
-        if not others or (report.from_worker and not any(other.from_worker for other in others)):
+        if not others or (report.from_worker and not any(_replaces(other, report) for other in others)):
             self._kept = report
         elif not report.from_worker:
             self._withdrawn[_identity(report)] = frozenset(report.features)
@@ -173,3 +173,8 @@ class Description:
 
 def _identity(report: FeatureReport) -> Hashable:
     return report.api_version, report.rank
+
+
+def _replaces(report: FeatureReport, worker: FeatureReport) -> bool:
+    """A second install of NFD does not speak for the configured one while that one's worker restarts."""
+    return report.from_worker and report.rank[0] <= worker.rank[0]

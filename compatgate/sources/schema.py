@@ -30,7 +30,7 @@ def _spec() -> Json:
     rule["anyOf"] = [{"required": [name]} for name in ("matchFeatures", "matchAny", "vars")]
     tags = _text(pattern=f"^{TAG_GLOB.pattern}$")
     image = _object(
-        "Images of which every given field holds.",
+        "An item selects an image if all its fields match.",
         ["repository"],
         repository=_text(
             description="A name with its host and no tag, such as docker.io/library/mongo or **/mongo. "

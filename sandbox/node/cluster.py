@@ -91,7 +91,8 @@ def start_node_cluster() -> Iterator[NodeCluster]:
     with Supervisor() as supervisor:
         # With no kube-proxy, the API server must call a webhook's pods and not its Service.
         flags = ["--enable-aggregator-routing", "--kubelet-preferred-address-types=InternalIP"]
-        plane = ControlPlane(supervisor, supplies.binaries, flags, f"{ADDRESS}:443")
+        services = f"--service-cluster-ip-range={ADDRESS}/16"
+        plane = ControlPlane(supervisor, supplies.binaries, [*flags, services], f"{ADDRESS}:443")
         registry = Registry(supervisor, supplies.binaries, f"{ADDRESS}:5000")
         plane.wait_ready()
         registry.process.wait_ready()

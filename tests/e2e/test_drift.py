@@ -9,6 +9,7 @@ from compatgate.kube.resources import PODS
 from compatgate.names import DRIFT_LABEL
 from sandbox.objects import features, needs, pod, workload
 from sandbox.waiting import wait_for
+from tests.cli.running import cli
 
 DRIFT, STRANDED = "NodeCompatibilityDrift", "PlacementStranded"
 evicting = pytest.mark.profile(onDrift="Evict", onStranded="Evict")
@@ -144,6 +145,8 @@ def test_a_stranded_pod_is_told_which_nodes_it_could_use(sandbox, fleet, namespa
     assert "could also use roomy. Recreate the pod" in namespace.wait_event(name, STRANDED)
     assert metric(sandbox, "compatgate_stranded_pods") == 1
     assert "nodeName" not in namespace.pod(name)["spec"]
+    explained = cli("explain", "--kubeconfig", str(sandbox.plane.kubeconfig), "-n", namespace.name, name)
+    assert "It is stranded: it found no room, and only a new pod could use roomy." in explained.lines
 
 
 @evicting

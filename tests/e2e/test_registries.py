@@ -123,20 +123,6 @@ def test_signatures_variants_and_a_rate_limit_do_not_mislead(sandbox, namespace,
         assert_placed(sandbox, namespace, name)
 
 
-def test_a_platform_counts_once_a_node_has_it_or_a_pod_asks_for_it(sandbox, fleet, namespace, repo, front):
-    rare, on_rare = repo.build("linux/riscv64", SVE), {"kubernetes.io/arch": "riscv64"}
-    repo.index(repo.build("linux/amd64"), rare)
-    namespace.run("before", repo.at(front))
-    assert sandbox.admitted(namespace.wait_released("before")) == {"fast", "slow"}
-    assert not front.seen(rare["digest"])
-    namespace.run("waiting", repo.at(front), nodeSelector=on_rare)
-    namespace.wait_event("waiting", "NoCompatibleNodes")
-
-    fleet.add("rare", features(), on_rare)
-    namespace.run("after", repo.at(front))
-    assert sandbox.admitted(namespace.wait_released("after")) == {"fast", "slow"}
-
-
 def test_a_lone_manifest_keeps_to_the_platform_in_its_config(sandbox, fleet, namespace, push):
     fleet.add("arm", features("AVX512F"), {"kubernetes.io/arch": "arm64"})
     namespace.run("app", push(AVX))

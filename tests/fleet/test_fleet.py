@@ -237,3 +237,14 @@ def test_a_pod_pinned_to_a_node_is_told_of_that_node_alone():
         "0/0 nodes are compatible with",
         f"{own} gone, which the cluster does not have",
     )
+
+
+def test_a_second_install_does_not_take_over_while_the_configured_worker_restarts():
+    world = World()
+    world.add("n", features())
+    world.describe("n", features("AVX2"), namespace="gpu-operator")
+    world.undescribe("n")
+    world.describe("n", features("AVX2", "AMX"), namespace="gpu-operator")
+    assert world.compatible(AVX2) == set()
+    world.describe("n", features("AVX2"))
+    assert (world.compatible(AVX2), world.compatible(AMX)) == ({"n"}, set())

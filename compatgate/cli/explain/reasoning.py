@@ -19,7 +19,7 @@ from compatgate.cli.render.verdicts import DescribedNode, group, judge_all
 from compatgate.cluster.profiles import NamespaceChoice, never_in_scope
 from compatgate.config.model import Profile
 from compatgate.decision.cluster import ClusterView
-from compatgate.decision.decide import decide
+from compatgate.decision.decide import afresh, decide
 from compatgate.decision.needs import ImageNeeds, Needs
 from compatgate.decision.outcomes import Hold, Release
 from compatgate.decision.standing import CannotTell, Fails, standing
@@ -37,7 +37,7 @@ from compatgate.names import (
 )
 from compatgate.objects import Json, key_of, labels_of
 from compatgate.placement.forms import Form
-from compatgate.placement.pods import gates, is_gated
+from compatgate.placement.pods import gates, is_gated, is_unschedulable
 from compatgate.placement.receipt import Receipt
 from compatgate.placement.thresholds.parse import ThresholdError, read_thresholds
 from compatgate.placement.thresholds.resolve import additions, resolve
@@ -78,7 +78,7 @@ def explain(facts: PodFacts, now: float) -> Explanation:
             tags=list(pod.tags),
             node=pod.node or None,
             placeable=placeable,
-            summary=[conclusion, *_circumstances(facts)],
+            summary=[conclusion, *_against_the_controller(facts, decided, now), *_circumstances(facts)],
             images=[_image(image, facts, nodes, verdicts) for image in facts.needs.images],
             nodes=groups,
             thresholds=_thresholds(facts),
@@ -213,6 +213,21 @@ def _unbound(facts: PodFacts, decided: Release | Hold, groups: Sequence[NodeGrou
     if hopeless := [image for image, claim in facts.needs.claims if not fleet.match(claim.requirement).nodes]:
         return False, f"It waits: no node is compatible with {some(list(dict.fromkeys(hopeless)))}."
     return False, f"It waits: it may go to {where}."
+
+
+def _against_the_controller(facts: PodFacts, decided: Release | Hold | None, now: float) -> Iterator[str]:
+    pod = facts.pod
+    if isinstance(decided, Release) and GATE in pod.gates:
+        latest = max(facts.events, key=_last_seen, default={})
+        if latest.get("reason") == EventReason.NO_COMPATIBLE_NODES and "no NodeFeature" in latest["note"]:
+            yield (
+                "The controller also leaves out a NodeFeature that an earlier Node of the same name left "
+                "behind, which this command cannot always tell. Restart nfd-worker on such a node."
+            )
+    elif facts.receipt and is_unschedulable(pod.body):
+        fresh = afresh(pod, facts.needs, facts.profile, facts.cluster, now)
+        if isinstance(fresh, list) and (names := sorted(n.name for n in fresh if not pod.written.admits(n))):
+            yield f"It is stranded: it found no room, and only a new pod could use {some(names)}."
 
 
 def _circumstances(facts: PodFacts) -> Iterator[str]:
