@@ -131,7 +131,7 @@ def test_a_gpu_that_two_installs_report_counts_once(fleet, namespace, push):
     fleet.set_features("node", gpus(3), namespace="default")
     namespace.run("app", push(spec({"rules": [counting, rule(term("rule.matched", "gpus", "Ge", "2"))]})))
     namespace.wait_event("app", "NoCompatibleNodes", "gpus 1")
-    fleet.remove_features("node")
+    fleet.set_features("node", gpus(2))
     assert namespace.wait_bound("app") == "node"
 
 
