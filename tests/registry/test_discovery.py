@@ -183,13 +183,34 @@ def test_an_artifact_of_another_subject_is_not_used(repo, front, client):
     assert "subject" in failed(client.ask(repo.at(front)), FailureCause.BAD_RESPONSE)
 
 
-def test_a_deleted_artifact_gives_way_to_an_older_one_but_not_to_none(repo, front, new_client):
+@pytest.mark.parametrize("listed", [None, {"annotations": {}}], ids=["dated", "undated"])
+@pytest.mark.parametrize("api", [error(404), index([])], ids=["no API", "an API that lists nothing"])
+def test_a_lost_artifact_revives_no_older_one(repo, new_front, client, api, listed):
+    front, image = new_front(referrers=False), repo.image(AVX)
+    front.on("/referrers/", api)
+    front.on(repo.attach(image, AMX, "2027-01-01T00:00:00Z", listed)["digest"], error(404))
+    assert "does not have it" in failed(client.ask(repo.at(front)), FailureCause.BAD_RESPONSE)
+
+
+def test_a_lost_artifact_that_was_replaced_does_no_harm(repo, front, client):
     image = repo.image()
+    for date in (None, "2025-01-01T00:00:00Z"):
+        front.on(repo.attach(image, AMX, date)["digest"], error(404))
+    repo.attach(image, AVX)
+    assert specs(client.ask(repo.at(front))) == {"linux/amd64": AVX}
+
+
+def test_the_api_says_what_was_deleted_whatever_the_tag_lists(repo, new_front, new_client):
+    front, image = new_front(referrers=False), repo.image()
     old, new = repo.attach(image, AVX), repo.attach(image, AMX, "2027-01-01T00:00:00Z")
     front.on(new["digest"], error(404))
+    front.on("/referrers/", index([old, new]))
+    failed(new_client().ask(repo.at(front)), FailureCause.BAD_RESPONSE)
+    front.on("/referrers/", index([old]))
     assert specs(new_client().ask(repo.at(front))) == {"linux/amd64": AVX}
     front.on(old["digest"], error(404))
-    assert "does not have it" in failed(new_client().ask(repo.at(front)), FailureCause.BAD_RESPONSE)
+    front.on("/referrers/", index([]))
+    assert new_client().ask(repo.at(front)) == Absent(image["digest"])
 
 
 @pytest.mark.parametrize(("second", "expected"), [(SPEC_TYPE, AMX), ("text/plain", AVX)])

@@ -49,13 +49,14 @@ def test_a_private_registry_with_its_own_ca_is_written_and_read(start, new_front
 def test_a_lost_artifact_holds_until_it_is_attached_again(start, client, clock, loss):
     registry = start()
     repo = Repo(registry.address)
-    repo.image()
+    repo.attach(repo.image(), AMX, "2999-01-01T00:00:00Z")
     image = repo.at(registry)
     artifact = attach(image, AVX, "-o", "json").data["artifact"]
     assert specs(client.ask(image)) == {"linux/amd64": AVX}
     repo.delete(artifact) if loss == "deleted" else registry.collect_garbage()
     clock.skip(61)
     assert "does not have it" in failed(client.ask(image), FailureCause.BAD_RESPONSE)
+    assert "compatgate attach" in client.ask(image).remedy
 
     assert attach(image, AMX).code == 0
     clock.skip(11)

@@ -69,14 +69,15 @@ def attach_to(repository: Repository, subject: str, media_type: str, spec: bytes
     """`media_type` is the subject's, if it is known."""
     try:
         former = attached(repository, subject)
-    except Dangling:
-        former = None
+        newest = former.date if former else UNDATED
+    except Dangling as lost:
+        former, newest = None, lost.date
     if former and [layer.digest for layer in descriptors(former.manifest, "layers")] == [digest_of(spec)]:
         return Attachment(subject, former.digest, changed=False)
     if not (has_api := repository.referrers(subject) is not None):
         fallback_index(repository, subject)  # Fails before anything is pushed, if it is going to.
 
-    date = date_after(former.date if former else UNDATED, time.time())
+    date = date_after(newest, time.time())
     listing: Json = {"artifactType": ARTIFACT_TYPE, "annotations": {"org.opencontainers.image.created": date}}
     layer = repository.push_blob(spec, SPEC_TYPE) | {"annotations": {oras.defaults.annotation_title: title}}
     manifest = oras.oci.NewManifest() | listing

@@ -23,7 +23,13 @@ _MAX_OPENED = 256
 
 
 class Dangling(RegistryError):
-    """Artifacts are listed, but each is gone or belongs to another image."""
+    """The artifact that should apply is listed, but is gone or belongs to another image."""
+
+    def __init__(self, detail: str, date: float) -> None:
+        remedy = "run `compatgate attach` again, or `compatgate detach` if the image needs no spec"
+        super().__init__(FailureCause.BAD_RESPONSE, detail, remedy)
+        self.date = date
+        """What a new artifact must be later than."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,31 +55,26 @@ def attached(repository: Repository, subject: str) -> Attached | None:
             raise tagged
         # The fallback tag can show that there is an artifact, but not that there is none.
         with suppress(RegistryError):
-            if found := _newest(repository, subject, [], by_tag):
+            if found := _newest(repository, subject, None, by_tag):
                 return found
         raise listed
-    try:
-        found = _newest(repository, subject, listed or [], by_tag)
-    except Dangling:
-        if listed is None:
-            raise
-        # Clients that delete through the API leave the tag as it was.
-        found = _newest(repository, subject, listed, [])
+    found = _newest(repository, subject, listed, by_tag)
     if isinstance(tagged, RegistryError) and not found and (listed is None or tagged.cause in OUTAGES):
         raise tagged
     return found
 
 
 def _newest(
-    repository: Repository, subject: str, listed: Sequence[Descriptor], tagged: Sequence[Descriptor]
+    repository: Repository, subject: str, listed: Sequence[Descriptor] | None, tagged: Sequence[Descriptor]
 ) -> Attached | None:
-    candidates = {entry.digest: entry for entry in (*tagged, *listed) if entry.may_be_ours}
-    vouched_for = {entry.digest for entry in listed}
+    """`listed` is None without the API."""
+    candidates = {entry.digest: entry for entry in (*tagged, *(listed or ())) if entry.may_be_ours}
+    vouched_for = {entry.digest for entry in listed or ()}
     undated = [digest for digest, entry in candidates.items() if created(entry.annotations) == UNDATED]
     if len(undated) > _MAX_OPENED:
         raise _too_many()
     opened = dict(zip(undated, repository.side_by_side(repository.manifest, undated), strict=True))
-    best, doubt = None, ""
+    best, lost, strays = None, [], []
     for number, entry in enumerate(sorted(candidates.values(), key=_latest_possible, reverse=True)):
         if best and _latest_possible(entry) < (best.date, best.digest):
             break
@@ -85,20 +86,27 @@ def _newest(
         # A tag's list outlives what it names, and so does our copy of that.
         if manifest is None or not (entry.digest in vouched_for or repository.has(entry.digest)):
             if entry.artifact_type == ARTIFACT_TYPE:
-                doubt = f"{repository.host} lists the artifact {entry.digest} but does not have it"
+                lost.append(entry)
         elif section(manifest, "subject").get("digest") != subject:
-            doubt = f"the subject of the listed artifact {entry.digest} is not this image"
+            strays.append(entry)
         else:
             date = created(section(manifest, "annotations"))
             date = created(entry.annotations) if date == UNDATED else date
             if not best or (date, entry.digest) > (best.date, best.digest):
                 best = Attached(entry.digest, date, manifest)
-    if doubt and not best:
-        raise Dangling(
-            FailureCause.BAD_RESPONSE,
-            doubt,
-            "attach the artifact again, or take it off with `compatgate detach`",
-        )
+    if listed is not None and (not best or best.digest in vouched_for):
+        # The API is in charge here, and clients that delete through it leave the tag as it was.
+        lost, strays = ([e for e in each if e.digest in vouched_for] for each in (lost, strays))
+    for entry in lost:
+        date = created(entry.annotations)
+        # An undated entry may have been the newest. `attach` takes it off the tag, but not off the API's list.
+        if not best or date >= best.date or (date == UNDATED and entry.digest not in vouched_for):
+            detail = f"{repository.host} lists the artifact {entry.digest} but does not have it"
+            raise Dangling(
+                detail, max(best.date if best else UNDATED, *(created(e.annotations) for e in lost))
+            )
+    if strays and not best:
+        raise Dangling(f"the subject of the listed artifact {strays[0].digest} is not this image", UNDATED)
     return best
 
 
