@@ -9,6 +9,7 @@ from compatgate.kube.informer import Informer, Selection
 from compatgate.kube.resources import NODES
 from compatgate.objects import Key
 from compatgate.placement.nodes import Node, read_node
+from compatgate.registry.oci.builds import windows_versions
 
 
 class NodeKind(NamedTuple):
@@ -49,12 +50,12 @@ class NodePlatforms:
         return None if node is None else self._kind(node).platform or None
 
     def all(self) -> frozenset[str]:
-        """Empty if a pod might land on any, or nodes may have joined unseen.
+        """Only the Windows versions if a pod might land on any platform, or nodes may have joined unseen.
 
         Windows is listed with each build number too. A platform stays once its last node has gone, since an
         autoscaler may bring it back.
         """
-        return self._seen if self.informer.current() and not self._open else frozenset()
+        return self._seen if self.informer.current() and not self._open else windows_versions(self._seen)
 
     def _changed(self, _key: Key, _old: object, node: object) -> None:
         if node is None:

@@ -46,8 +46,8 @@ class Attempt:
     advanced: bool = False
     """Whether it got further than the attempt before."""
     referrers_refused: bool = False
-    nodes: frozenset[str] = frozenset()
-    """The platforms that the answer holds for. Empty for all."""
+    nodes: frozenset[str] | None = None
+    """The question's, if the answer depends on them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -281,7 +281,7 @@ class Resolver:
             self._refused_at(access, target),
             bool(repository.fetched) or 0 < len(known) < len(repository.listings),
             repository.referrers_refused,
-            question.nodes if relative else frozenset(),
+            question.nodes if relative else None,
         )
 
 

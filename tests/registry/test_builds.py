@@ -44,7 +44,8 @@ def test_a_spec_on_a_build_that_is_never_pulled_governs_nothing(repo, front, cli
     assert client.ask(repo.at(front)) == Absent(image["digest"])
 
 
-def test_a_windows_build_is_chosen_by_the_nodes_version(repo, front, client):
+@pytest.mark.parametrize("all_platforms", [False, True])
+def test_a_windows_build_is_chosen_by_the_nodes_version(repo, front, client, all_platforms):
     builds = {"10.0.17763": AVX, "10.0.20348": AMX, "10.0.26100": None}
     entries = [repo.build("windows/amd64", spec) for spec in builds.values()]
     for entry, version in zip(entries, builds, strict=True):
@@ -53,8 +54,9 @@ def test_a_windows_build_is_chosen_by_the_nodes_version(repo, front, client):
 
     def on(*versions):
         client.platforms = frozenset({"windows/amd64", *(f"windows/amd64/{each}" for each in versions)})
-        return client.ask(repo.at(front))
+        return read(client, repo.at(front), Detail.ARTIFACTS, all_platforms=all_platforms)
 
+    assert specs(on()) == {"windows/amd64": AVX}
     assert specs(on("10.0.20348")) == {"windows/amd64": AMX}
     assert isinstance(on("10.0.26100"), Absent)
     assert isinstance(on("10.0.17763", "10.0.20348"), Invalid)
@@ -105,6 +107,14 @@ def test_the_index_and_its_build_are_asked_about_both_ways_at_once(repo, front, 
     image, together = repo.index(repo.build("linux/amd64")), threading.Barrier(4, timeout=30)
     front.on("/referrers/|/sha256-", lambda _: None if together.wait() < 4 else error(500))
     assert client.ask(repo.at(front)) == Absent(image["digest"])
+
+
+def test_a_skipped_platform_is_read_once_the_nodes_are_no_longer_known(repo, front, client):
+    repo.index(repo.build("linux/amd64"), repo.build("linux/arm64", SVE))
+    client.platforms = frozenset({"linux/amd64"})
+    assert isinstance(client.ask(repo.at(front)), Absent)
+    client.platforms = frozenset()
+    assert specs(client.ask(repo.at(front))) == {"linux/amd64": None, "linux/arm64": SVE}
 
 
 def test_a_skipped_platform_is_read_once_a_node_has_it_even_in_an_outage(repo, front, client, clock):

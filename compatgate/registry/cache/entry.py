@@ -22,7 +22,7 @@ class Entry:
     reference: Reference
     settings: Registries
     platforms: Callable[[], frozenset[str]]
-    """Those that the answer must hold for. Empty for all."""
+    """Those that the answer must hold for, as in `Question.nodes`."""
     askers: dict[Query, float] = field(default_factory=dict)
     """The queries that share this entry, and when each was last asked."""
     used: float = 0.0
@@ -39,12 +39,12 @@ class Entry:
     _known: LookupOutcome | None = None
     _latest: LookupOutcome | None = None
     """Held so that other namespaces can share its attempts."""
-    _nodes: frozenset[str] = frozenset()
+    _nodes: frozenset[str] | None = None
     _retries: int = 0
 
     def answer(self, now: float) -> Answer | None:
-        if self._nodes and self._nodes != self.platforms():
-            self._known, self._nodes, self._valid_until = None, frozenset(), 0.0
+        if self._nodes is not None and self._nodes != self.platforms():
+            self._known, self._nodes, self._valid_until = None, None, 0.0
         if now >= self._valid_until:
             self._answer, self.due = None, 0.0
         return self._answer

@@ -22,6 +22,7 @@ from compatgate.registry.credentials.cluster import ClusterCredentials, SecretGe
 from compatgate.registry.credentials.keyring import Credential
 from compatgate.registry.failure import timed_out
 from compatgate.registry.http.deadline import Deadline, Stalled
+from compatgate.registry.oci.builds import windows_versions
 from compatgate.registry.oci.discovery import Question
 from compatgate.registry.oci.repository import Repository
 from compatgate.registry.resolver import LookupOutcome, Resolver, screen, unreadable
@@ -58,7 +59,7 @@ class Lookups:
         on_change: Callable[[Query], None] | None = None,
         platforms: Callable[[], frozenset[str]] = frozenset,
     ) -> None:
-        """`platforms` gives those that nodes have, or none if any might come."""
+        """`platforms` gives those that nodes have, or only their Windows versions if any might come."""
         self._platforms = platforms
         self._settings = settings
         self._credentials = ClusterCredentials(settings.credentials, secrets, namespace)
@@ -134,10 +135,7 @@ class Lookups:
             reference = screen(query.image, self._settings)
             if not isinstance(reference, Reference):
                 return reference
-            platforms = (
-                self._platforms if Detail.ARTIFACTS in key.reads and not key.all_platforms else frozenset
-            )
-            entry = self._entries[key] = Entry(key, reference, self._settings, platforms)
+            entry = self._entries[key] = Entry(key, reference, self._settings, partial(self._nodes_for, key))
             self._reweigh(entry, 1)
         self._entries.move_to_end(key)
         entry.used = entry.askers[query] = now = time.monotonic()
@@ -146,6 +144,11 @@ class Lookups:
             threading.Thread(target=self._keep_fresh, name="look-up-clock", daemon=True).start()
             self._ticking = True
         return entry
+
+    def _nodes_for(self, query: Query) -> frozenset[str]:
+        if Detail.ARTIFACTS not in query.reads:
+            return frozenset()
+        return windows_versions(self._platforms()) if query.all_platforms else self._platforms()
 
     def _reweigh(self, entry: Entry, weight: int) -> None:
         """Makes room by dropping the least recently used. Those in use go only in a flood of images."""

@@ -63,6 +63,11 @@ def pulled(members: Sequence[Member], nodes: frozenset[str]) -> dict[str, list[M
     return {wide: chosen[narrow][:1] for narrow, wide in _ALSO_RUNS_ON.items() if narrow in chosen} | chosen
 
 
+def windows_versions(nodes: frozenset[str]) -> frozenset[str]:
+    """With only these of the cluster's platforms, none is skipped, yet Windows nodes get their own builds."""
+    return frozenset(name for name in nodes if name.count("/") == 2)
+
+
 def _preferred(platform: str, builds: list[Member], nodes: frozenset[str]) -> list[Member]:
     if platform.startswith("windows/"):
         return [build for build in builds if f"{platform}/{build.os_version}" in nodes] or builds

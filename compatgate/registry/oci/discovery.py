@@ -20,7 +20,7 @@ from compatgate.spec.model import Spec
 class Question:
     reads: frozenset[Detail] = DEFAULT_READS
     nodes: frozenset[str] = frozenset()
-    """The platforms that the answer must hold for. Empty for all."""
+    """The platforms that the answer must hold for. For all, none or only `windows_versions`."""
 
 
 def discover(
@@ -61,7 +61,9 @@ def _with_specs(
 ) -> Found | Invalid:
     artifacts: dict[str, Artifact | None] = {}
     for platform, candidates in in_force.items():
-        versions_in_use = platform.startswith("windows/") and platform in question.nodes
+        versions_in_use = platform.startswith("windows/") and any(
+            node.startswith(platform) for node in question.nodes
+        )
         artifacts[platform] = None
         for candidate in candidates if versions_in_use else candidates[:1]:
             spec, first = _spec(repository, candidate, specs), artifacts[platform]
