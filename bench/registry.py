@@ -74,7 +74,9 @@ def _measure(kind: str, front: Front, image: str) -> Iterator[Row]:
             yield at_most(
                 f"{kind}, {when}: manifest GETs", len(front.seen("GET .*/manifests/")), most_gets, "", 0
             )
-            yield Row(f"{kind}, {when}: requests", str(len(front.requests)))
+            name, count = f"{kind}, {when}: requests", len(front.requests)
+            # Only a new token can tell such a 401 from that for an expired one.
+            yield Row(name, str(count)) if kind.startswith("401") else at_most(name, count, 7, "", 0)
 
 
 def _longest_chain(arrivals: list[float]) -> int:

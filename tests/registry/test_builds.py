@@ -103,6 +103,27 @@ def test_eight_platforms_cost_one_manifest_on_a_cluster_of_one_and_none_at_a_ref
     assert len(read(client, repo.at(front), Detail.ARTIFACTS, Detail.PLATFORMS).builds) == 7
 
 
+@pytest.mark.parametrize("referrers", [True, False])
+@pytest.mark.parametrize("details", [[Detail.ARTIFACTS], [Detail.ARTIFACTS, Detail.PLATFORMS]])
+def test_eight_platforms_cost_seven_requests_with_a_token(repo, new_front, client, clock, referrers, details):
+    front = new_front(referrers=referrers, auth="bearer")
+    front.users[""] = ""
+    image = repo.index(*map(repo.build, EIGHT))
+    client.platforms = frozenset({"linux/amd64"})
+    for cost in ((7, 1), (7, 0)):
+        assert read(client, repo.at(front), *details).digest == image["digest"]
+        assert (len(front.requests), len(front.seen("GET .*/manifests/"))) == cost
+        front.requests.clear()
+        clock.skip(front.token_seconds)
+
+
+def test_a_plain_image_resolves_though_no_manifest_may_be_fetched(repo, new_front, client):
+    front, image = new_front(auth="bearer"), repo.image()
+    front.users[""] = ""
+    front.on("GET .*/manifests/", error(429, {"Retry-After": "3600"}))
+    assert client.ask(repo.at(front)) == Absent(image["digest"])
+
+
 def test_the_index_and_its_build_are_asked_about_both_ways_at_once(repo, front, client):
     image, together = repo.index(repo.build("linux/amd64")), threading.Barrier(4, timeout=30)
     front.on("/referrers/|/sha256-", lambda _: None if together.wait() < 4 else error(500))

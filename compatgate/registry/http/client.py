@@ -42,10 +42,14 @@ class RepositoryClient:
         follow: Callable[[Url], bool] = lambda _: True,
         stream: bool = False,
         probing: bool = False,
+        with_new_token: str = "",
     ) -> Response:
-        """When `probing`, 403 is an answer, and says nothing of the token."""
+        """When `probing`, 403 is an answer, and says nothing of the token.
 
-        def send(authorization: str | None) -> Response:
+        `with_new_token` is the method to ask again with, if a token has to be fetched first.
+        """
+
+        def send(authorization: str | None, method: str = method) -> Response:
             own = (
                 {"Authorization": authorization}
                 if authorization and url.origin == self._access.origin
@@ -74,7 +78,7 @@ class RepositoryClient:
             # nvcr.io answers an expired token with a challenge that cannot be met, and none with a good one.
             response = send(None)
         if self._challenges(response) and (renewed := self._renew(response, deadline)):
-            return send(renewed)
+            return send(renewed, (renewed.startswith("Bearer") and with_new_token) or method)
         return response
 
     def _challenges(self, response: Response) -> bool:

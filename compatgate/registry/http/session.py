@@ -36,6 +36,7 @@ _REDIRECTS = (301, 302, 303, 307, 308)
 
 @dataclass(frozen=True, slots=True)
 class Response:
+    method: str
     url: Url
     """Where the answer came from, after any redirects."""
     status: int
@@ -156,7 +157,9 @@ class Session:
             closer.callback(channel.connection.close)
             raw = closer.enter_context(wire.request(method, channel.prefix + url.target, headers, body))
             if stream and raw.status == 200:
-                return Response(url, raw.status, raw.headers, b"", _streamed(raw, url, closer.pop_all()))
+                return Response(
+                    method, url, raw.status, raw.headers, b"", _streamed(raw, url, closer.pop_all())
+                )
             # Another status says it all. Its body is read only if that is a cheap way to keep the line.
             wanted = raw.status == 200 or (raw.length is not None and raw.length <= 16 << 10)
             content = read_body(raw, MAX_BODY) if wanted else b""
@@ -164,7 +167,7 @@ class Session:
                 closer.pop_all()
                 with self._lock:
                     self._idle.append((url.origin, channel, time.monotonic()))
-            return Response(url, raw.status, raw.headers, content if raw.status == 200 else b"")
+            return Response(method, url, raw.status, raw.headers, content if raw.status == 200 else b"")
 
 
 def _streamed(raw: http.client.HTTPResponse, url: Url, closer: ExitStack) -> Generator[bytes, None, None]:

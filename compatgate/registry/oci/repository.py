@@ -50,6 +50,7 @@ Listings = dict[str, list[Descriptor] | None]
 class Stores:
     grants: BoundedCache[str] = field(default_factory=lambda: BoundedCache(16 << 20))
     content: BoundedCache[bytes] = field(default_factory=lambda: BoundedCache(32 << 20))
+    resolved: BoundedCache[bool] = field(default_factory=lambda: BoundedCache(50_000))
     helpers: Helpers = field(default_factory=Helpers)
 
 
@@ -74,7 +75,7 @@ class Repository:
 
     def resolve(self, target: str) -> tuple[str, str]:
         """The digest and media type of a tag or digest. Never cached: it is the proof of access."""
-        response = self._ask("HEAD", f"manifests/{target}")
+        response = self._first_look(target)
         digest = _claimed_digest(response)
         if response.status in _NO_HEAD or (response.status == 200 and not digest):
             response, digest, self._head = self._ask("GET", f"manifests/{target}"), "", "GET"
@@ -90,6 +91,24 @@ class Repository:
         if by_digest and digest != target and digest.partition(":")[0] == target.partition(":")[0]:
             raise self._wrong_digest(target)
         return target if by_digest else digest, response.media_type
+
+    def _first_look(self, target: str) -> Response:
+        """HEAD, which registries do not count.
+
+        The first time, a token's two requests are made up for with GET, since most manifests are needed next.
+        """
+        path, key = f"manifests/{target}", (self._access, target)
+        method = "HEAD" if self._stores.resolved.get(key) else "GET"
+        response = self.client.request(
+            "HEAD", self._url(path), _MANIFESTS, self._deadline, with_new_token=method
+        )
+        if response.status == 429 and response.method == "GET":
+            response = self._ask("HEAD", path)
+        if response.status == 200:
+            self._stores.resolved.put(key, True)
+            if response.body and (digest := _claimed_digest(response)):
+                self._keep(digest, response.body)
+        return response
 
     def manifest(self, digest: str) -> dict[str, Any] | None:
         self.sought.add(digest)
