@@ -94,9 +94,7 @@ def test_the_servers_certificate_is_verified_as_the_kubeconfig_says(control_plan
     )
 
 
-def test_a_kubeconfigs_proxy_is_tunnelled_through_whatever_no_proxy_says(
-    control_plane, tmp_path, monkeypatch
-):
+def test_a_kubeconfigs_proxy_is_tunnelled_through_despite_no_proxy(control_plane, tmp_path, monkeypatch):
     """As in client-go, NO_PROXY makes exceptions only to the environment's proxy."""
     monkeypatch.setenv("NO_PROXY", "*")
     requests, target = [], control_plane.url.removeprefix("https://")

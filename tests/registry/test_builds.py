@@ -56,7 +56,9 @@ def test_a_windows_build_is_chosen_by_the_nodes_version(repo, front, client, all
         client.platforms = frozenset({"windows/amd64", *(f"windows/amd64/{each}" for each in versions)})
         return read(client, repo.at(front), Detail.ARTIFACTS, all_platforms=all_platforms)
 
-    assert specs(on()) == {"windows/amd64": AVX}
+    assert specs(read(client, repo.at(front), Detail.ARTIFACTS, all_platforms=all_platforms)) == {
+        "windows/amd64": AVX
+    }
     assert specs(on("10.0.20348")) == {"windows/amd64": AMX}
     assert isinstance(on("10.0.26100"), Absent)
     assert isinstance(on("10.0.17763", "10.0.20348"), Invalid)

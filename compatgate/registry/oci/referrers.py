@@ -99,7 +99,7 @@ def _newest(
         lost, strays = ([e for e in each if e.digest in vouched_for] for each in (lost, strays))
     for entry in lost:
         date = created(entry.annotations)
-        # An undated entry may have been the newest. `attach` takes it off the tag, but not off the API's list.
+        # An undated one may have been the newest. `attach` takes it off the tag, but not the API's list.
         if not best or date >= best.date or (date == UNDATED and entry.digest not in vouched_for):
             detail = f"{repository.host} lists the artifact {entry.digest} but does not have it"
             raise Dangling(
