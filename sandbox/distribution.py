@@ -17,8 +17,10 @@ from sandbox.processes import Supervisor, run
 from sandbox.registry_front import Front, Reply, Request, error
 
 PACKAGE: Final = "docker-registry"
-LOGIN: Final = "author:secret"
-_HTPASSWD = "author:$2b$04$cg1tdu.qbpefkyp1z71mwOBVl9a8toKzcmfZyNJC5MiQXiE4NKpXa"
+USER: Final = "me"
+PASSWORD: Final = "hunter2:é"
+LOGIN: Final = f"{USER}:{PASSWORD}"
+_HTPASSWD = f"{USER}:$2b$04$j2Qbr.9rEThU91dAHgpONOZ0H4wmT4gCZp/ubBb.qP.ccTzbYpe8W"
 
 
 class Distribution:
@@ -32,8 +34,12 @@ class Distribution:
         auth: Literal["htpasswd"] | Front | None = None,
         tls: bool = False,
         upstream: str = "",
+        storage: str = "",
     ) -> None:
-        """`root` holds the unpacked package. A front as `auth` becomes the token service."""
+        """`root` holds the unpacked package. A front as `auth` becomes the token service.
+
+        Requests for blobs are redirected to the URL `storage`.
+        """
         name = f"distribution-{secrets.token_hex(4)}"
         self.address = supervisor.ports.address()
         self._program = root / "usr/bin/docker-registry"
@@ -46,12 +52,14 @@ class Distribution:
         config: dict[str, Any] = {
             "version": "0.1",
             "storage": {"filesystem": {"rootdirectory": str(store)}, "delete": {"enabled": True}},
-            "http": {"addr": self.address, "debug": {"addr": health}},
+            "http": {"addr": self.address, "relativeurls": True, "debug": {"addr": health}},
         }
         if tls:
             config["http"]["tls"] = {"certificate": str(self.ca), "key": str(self._key)}
         if upstream:
             config["proxy"] = {"remoteurl": upstream}
+        if storage:
+            config["middleware"] = {"storage": [{"name": "redirect", "options": {"baseurl": storage}}]}
         if isinstance(auth, Front):
             auth.on("/token", self._issue)
             token = {

@@ -1,4 +1,4 @@
-"""A front for the sandbox's registry that imitates what it lacks: referrers, logins, TLS, quirks, faults."""
+"""A front for a real registry that imitates what it lacks: referrers, a token service, quirks, faults."""
 
 import base64
 import hashlib
@@ -7,18 +7,15 @@ import json
 import re
 import secrets
 import socketserver
-import ssl
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from email.message import Message
 from http.server import BaseHTTPRequestHandler
-from pathlib import Path
 from typing import Any, Final, Literal, Self
 from urllib.parse import parse_qs, urlsplit
 
-from sandbox.keys import write_loopback_certificate
 from sandbox.ports import LOOPBACK
 
 INDEX: Final = "application/vnd.oci.image.index.v1+json"
@@ -61,15 +58,10 @@ def index(manifests: object, headers: dict[str, str] | None = None) -> Reply:
 
 
 class Front:
-    """Listens on a free loopback port. With `tls`, a folder for its certificate, it speaks HTTPS."""
+    """Listens on a free loopback port. With `auth`, it issues and checks tokens that a test can revoke."""
 
     def __init__(
-        self,
-        upstream: str,
-        *,
-        referrers: bool = True,
-        auth: Literal["basic", "bearer"] | None = None,
-        tls: Path | None = None,
+        self, upstream: str, *, referrers: bool = True, auth: Literal["bearer"] | None = None
     ) -> None:
         self.referrers = referrers
         self.auth = auth
@@ -84,10 +76,9 @@ class Front:
         self._deleted: set[tuple[str, str]] = set()
         self._attached: dict[tuple[str, str], list[dict[str, Any]]] = {}
         self._mended = threading.Event()
-        self._server = _Server(self._answer, tls)
-        self.ca = self._server.certificate
+        self._server = _Server(self._answer)
         self.address = f"{LOOPBACK}:{self._server.server_address[1]}"
-        self.url = f"{'https' if tls else 'http'}://{self.address}"
+        self.url = f"http://{self.address}"
         self.realm = f"{self.url}/token"
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -133,6 +124,11 @@ class Front:
     def seen(self, pattern: str = "") -> list[Request]:
         return [r for r in list(self.requests) if re.search(pattern, f"{r.method} {r.path}")]
 
+    def bearer(self, request: Request) -> str | None:
+        """The user whose token the request carries."""
+        issued = self.tokens.get(request.headers.get("Authorization", "").removeprefix("Bearer "))
+        return issued[0] if issued else None
+
     def serve(self, request: Request) -> Reply:
         """What a well-behaved registry would answer."""
         if request.path.startswith("/token"):
@@ -157,9 +153,8 @@ class Front:
         return reply
 
     def forward(self, request: Request) -> Reply:
-        headers = {
-            name: request.headers[name] for name in ("Accept", "Content-Type") if name in request.headers
-        }
+        passed = ("Accept", "Authorization", "Content-Type")
+        headers = {name: request.headers[name] for name in passed if name in request.headers}
         with closing(http.client.HTTPConnection(self._upstream, timeout=60)) as connection:
             connection.request(request.method, request.path, request.body, headers)
             response = connection.getresponse()
@@ -197,8 +192,6 @@ class Front:
         return user if self.users.get(user) == password else None
 
     def _refusal(self, request: Request, repository: str) -> Reply | None:
-        if self.auth == "basic" and self._user(request) is None:
-            return error(401, {"WWW-Authenticate": 'Basic realm="front"'})
         if self.auth == "bearer":
             scope = f"repository:{repository}:{'pull' if request.method in ('GET', 'HEAD') else 'pull,push'}"
             issued = self.tokens.get(request.headers.get("Authorization", "").removeprefix("Bearer "))
@@ -226,15 +219,9 @@ class _Server(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 256
 
-    def __init__(self, answer: Callable[[Request], Reply | Iterable[bytes]], tls: Path | None) -> None:
+    def __init__(self, answer: Callable[[Request], Reply | Iterable[bytes]]) -> None:
         super().__init__((LOOPBACK, 0), _Handler)
         self.answer = answer
-        self.certificate = tls and tls / "front.crt"
-        if tls:
-            write_loopback_certificate(tls / "front.crt", tls / "front.key")
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            context.load_cert_chain(tls / "front.crt", tls / "front.key")
-            self.socket = context.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -6,10 +6,12 @@ import pytest
 from sandbox.binaries import ensure_binaries
 from sandbox.control_plane import ControlPlane
 from sandbox.debian import unpacked
+from sandbox.distribution import PACKAGE, Distribution
 from sandbox.errors import SandboxError
 from sandbox.images import Registry
 from sandbox.processes import Supervisor
 from sandbox.registry_front import Front
+from tests.registry.content import AVX, Repo
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -69,6 +71,21 @@ def crane(binaries):
 
 @pytest.fixture
 def new_front(crane):
-    """`new_front(**options)` starts a `Front` before that registry."""
+    """`new_front(**options)` starts a `Front` before that registry, or before `upstream`."""
     with ExitStack() as stack:
-        yield lambda **options: stack.enter_context(Front(crane.address, **options))
+        yield lambda upstream=crane, **options: stack.enter_context(Front(upstream.address, **options))
+
+
+@pytest.fixture
+def new_distribution(debian):
+    """`new_distribution(**options)` starts a `Distribution`. Those of one test serve the same images."""
+    root = debian(PACKAGE)
+    with Supervisor() as supervisor:
+        yield lambda **options: Distribution(supervisor, root, **options)
+
+
+@pytest.fixture
+def stored(new_distribution):
+    """A repository of theirs, whose `v1` has the spec `AVX`."""
+    (repo := Repo(new_distribution().address)).image(AVX)
+    return repo

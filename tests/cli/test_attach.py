@@ -12,6 +12,7 @@ import yaml
 
 from compatgate.registry.oci.attachment import date_after
 from compatgate.registry.oci.manifests import ARTIFACT_TYPE, INDEX_TYPES, SPEC_TYPE
+from sandbox.distribution import LOGIN, PASSWORD, USER
 from sandbox.objects import compatibility, features, needs, spec
 from sandbox.registry_front import Reply, error
 from tests.cli.running import cli
@@ -179,34 +180,36 @@ def test_an_offline_check_of_an_index_needs_the_nodes_platform(multi_platform, w
 
 @pytest.mark.parametrize("auth", ["basic", "bearer"])
 @pytest.mark.parametrize("store", ["file", "helper"])
-def test_the_users_docker_login_is_used(auth, store, crane, new_front, write, tmp_path, monkeypatch):
-    proxy = new_front(auth=auth)
-    proxy.users["author"] = "hidden-password"
-    image = proxy.image(crane.push())
+def test_the_users_docker_login_is_used(
+    auth, store, stored, new_distribution, new_front, write, tmp_path, monkeypatch
+):
+    private = new_distribution(auth="htpasswd" if auth == "basic" else new_front())
+    image = stored.at(private)
     refused = cli("attach", image, "-", stdin=AVX2)
     assert refused.code == 2
-    assert f"docker login {proxy.address}" in refused.err
+    assert f"docker login {private.address}" in refused.err
     if store == "file":
-        login = base64.b64encode(b"author:hidden-password").decode()
-        write("config.json", {"auths": {proxy.address: {"auth": login}}})
+        login = base64.b64encode(LOGIN.encode()).decode()
+        write("config.json", {"auths": {private.address: {"auth": login}}})
     else:
-        answer = json.dumps({"Username": "author", "Secret": "hidden-password"})
+        answer = json.dumps({"Username": USER, "Secret": PASSWORD})
         (tmp_path / write("docker-credential-test", f"#!/bin/sh\ncat >/dev/null\necho '{answer}'")).chmod(
             0o755
         )
-        write("config.json", {"credHelpers": {proxy.address: "test"}})
+        write("config.json", {"credHelpers": {private.address: "test"}})
         monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     attach(image, AVX2)
     assert in_force(image) == {"linux/amd64": AVX2}
 
 
 def test_an_upload_sent_to_another_host_carries_no_credential(crane, new_front, write):
-    proxy, store = new_front(auth="basic"), new_front()
+    proxy, store = new_front(auth="bearer"), new_front()
     proxy.users["author"] = "hidden-password"
     write("config.json", {"auths": {proxy.address: {"username": "author", "password": "hidden-password"}}})
 
     def elsewhere(request):
-        reply = proxy.serve(request)
+        if (reply := proxy.serve(request)).status == 401:
+            return reply
         return Reply(reply.status, {"Location": store.url + reply.headers["Location"]})
 
     proxy.on("POST .*/uploads/", elsewhere)
@@ -215,15 +218,15 @@ def test_an_upload_sent_to_another_host_carries_no_credential(crane, new_front, 
     assert not any("Authorization" in request.headers for request in store.requests)
 
 
-def test_a_private_ca_is_trusted_only_when_given(crane, new_front, tmp_path, write):
-    proxy = new_front(tls=tmp_path)
-    image = proxy.image(crane.push())
+def test_a_private_ca_is_trusted_only_when_given(stored, new_distribution, write):
+    private = new_distribution(tls=True)
+    image = stored.at(private)
     for result in cli("show", image), cli("attach", image, "-", stdin=AVX2):
         assert result.code == 2
         assert "--ca-file" in result.err
     assert "no PEM certificate" in cli("show", image, "--ca-file", write("empty.pem", "")).err
-    attach(image, AVX2, "--ca-file", proxy.ca)
-    assert in_force(image, "--ca-file", proxy.ca) == {"linux/amd64": AVX2}
+    attach(image, AVX2, "--ca-file", private.ca)
+    assert in_force(image, "--ca-file", private.ca) == {"linux/amd64": AVX2}
 
 
 @pytest.mark.parametrize(

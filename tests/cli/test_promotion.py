@@ -5,9 +5,7 @@ import subprocess
 
 import pytest
 
-from sandbox.distribution import PACKAGE, Distribution
 from sandbox.objects import features, needs
-from sandbox.processes import Supervisor
 from sandbox.registry_front import error
 from tests.cli.running import cli
 from tests.registry.content import AMX, AVX, MANIFEST, SVE, Repo
@@ -131,11 +129,9 @@ def test_copy_warns_of_a_spec_that_the_copy_keeps(image, crane_copy):
 def registry(request, crane, new_front):
     """The address to fill it at, and what the commands are pointed at."""
     if request.param != "distribution":
-        yield crane.address, new_front(referrers=request.param == "api")
-        return
-    with Supervisor() as supervisor:
-        real = Distribution(supervisor, request.getfixturevalue("debian")(PACKAGE))
-        yield real.address, real
+        return crane.address, new_front(referrers=request.param == "api")
+    real = request.getfixturevalue("new_distribution")()
+    return real.address, real
 
 
 def test_detach_revives_no_older_spec_and_keeps_other_referrers(registry, binaries):

@@ -122,7 +122,7 @@ def test_a_crash_names_the_flags_that_tell_the_nodes_apart(sandbox, shop, audit,
 
 
 def test_pull_secrets_are_read_only_when_asked_for(sandbox, shop, audit, push):
-    with Front(sandbox.registry.address, referrers=False, auth="basic") as front:
+    with Front(sandbox.registry.address, referrers=False, auth="bearer") as front:
         front.users["shop"] = "secret"
         login = json.dumps({"auths": {front.address: {"username": "shop", "password": "secret"}}})
         data = {".dockerconfigjson": base64.b64encode(login.encode()).decode()}

@@ -101,7 +101,7 @@ def test_a_namespace_that_cannot_pull_an_image_learns_nothing(
     sandbox, namespace, new_namespace, front, build
 ):
     image, _ = build()
-    front.auth, front.users["me"] = "basic", "word"
+    front.auth, front.users["me"] = "bearer", "word"
     namespace.create(pull_secret({front.address: "me:word"}))
     namespace.run("app", image, **PULL)
     assert sandbox.admitted(namespace.wait_released("app")) == {"new"}

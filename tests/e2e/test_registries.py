@@ -12,9 +12,11 @@ import pytest
 from compatgate.kube.resources import EVENTS, SECRETS
 from compatgate.names import DECISION_ANNOTATION, DEFAULT_NAMESPACE, GATE, STATE_LABEL
 from sandbox.configuration import overlay
+from sandbox.distribution import LOGIN, PASSWORD
 from sandbox.objects import features, gates
 from sandbox.registry_front import BODY_MARK, Front, Reply, error, index
 from sandbox.waiting import wait_for
+from tests.cli.running import cli
 from tests.registry.content import AMX, AVX, EMPTY, SVE, Repo, encoded, pull_secret
 from tests.registry.quirks import QUIRKS
 
@@ -22,7 +24,6 @@ from tests.registry.quirks import QUIRKS
 pytestmark = pytest.mark.values(config={"registries": {"timeout": "10m", "cache": {"ttl": "2s"}}})
 
 FAILED = "CompatibilityLookupFailed"
-PASSWORD = "correct-horse-battery"
 PULL = {"imagePullSecrets": [{"name": "pull"}]}
 
 
@@ -123,6 +124,21 @@ def test_signatures_variants_and_a_rate_limit_do_not_mislead(sandbox, namespace,
         assert_placed(sandbox, namespace, name)
 
 
+def test_a_node_is_judged_by_the_build_that_it_pulls(sandbox, fleet, namespace, repo, front):
+    windows = {"kubernetes.io/os": "windows"}
+    for name, flag in (("avx", "AVX512F"), ("amx", "AMXTILE")):
+        fleet.add(name, features(flag), windows | {"node.kubernetes.io/windows-build": "10.0.20348"})
+    fleet.add("arm", features("SVE"), {"kubernetes.io/arch": "arm64"})
+    builds = repo.build("windows/amd64", AVX), repo.build("windows/amd64", AMX)
+    for build, version in zip(builds, ("10.0.17763.1", "10.0.20348.1"), strict=True):
+        build["platform"]["os.version"] = version
+    repo.index(*builds, repo.build("linux/arm/v7", SVE))
+    namespace.run("anywhere", repo.at(front))
+    namespace.run("windows", repo.at(front), nodeSelector=windows)
+    assert sandbox.admitted(namespace.wait_released("anywhere")) == {"amx", "arm"}
+    assert sandbox.admitted(namespace.wait_released("windows")) == {"amx"}
+
+
 def test_a_lone_manifest_keeps_to_the_platform_in_its_config(sandbox, fleet, namespace, push):
     fleet.add("arm", features("AVX512F"), {"kubernetes.io/arch": "arm64"})
     namespace.run("app", push(AVX))
@@ -199,23 +215,63 @@ def test_correcting_the_image_frees_the_pod(sandbox, namespace, repo, front):
             assert_placed(sandbox, namespace, name)
 
 
-@pytest.mark.parametrize("auth", ["basic", "bearer"])
-def test_correcting_the_secret_frees_the_pod(sandbox, namespace, repo, new_front, auth):
-    front = new_front(auth=auth)
-    repo.image(AVX)
-    if auth == "basic":
-        namespace.create(pull_secret({front.address: "me:wrong"}))
-    namespace.run("app", repo.at(front), **PULL)
-    note = namespace.wait_event("app", FAILED, "access denied")
-    assert ("tried secret pull" if auth == "basic" else "secret pull (not found)") in note
-    assert "imagePullSecret" in note
+def test_correcting_the_secret_frees_the_pod(sandbox, namespace, stored, new_distribution, front):
+    by_password, by_token = new_distribution(auth="htpasswd"), new_distribution(auth=front)
+    namespace.create(pull_secret({by_password.address: "me:wrong"}))
+    namespace.run("wrong", stored.at(by_password), **PULL)
+    namespace.run("missing", stored.at(by_token), imagePullSecrets=[{"name": "late"}])
+    for name, said in (("wrong", "tried secret pull"), ("missing", "secret late (not found)")):
+        note = namespace.wait_event(name, FAILED, "access denied")
+        assert said in note
+        assert "imagePullSecret" in note
 
-    good = pull_secret({front.address: f"me:{PASSWORD}"})
-    if auth == "basic":
-        sandbox.client.patch(SECRETS, "pull", {"data": good["data"]}, namespace.name)
-    else:
-        namespace.create(good)
-    assert_placed(sandbox, namespace, "app")
+    good = pull_secret({by_password.address: LOGIN, by_token.address: LOGIN}, "late")
+    sandbox.client.patch(SECRETS, "pull", {"data": good["data"]}, namespace.name)
+    namespace.create(good)
+    for name in ("wrong", "missing"):
+        assert_placed(sandbox, namespace, name)
+
+
+def test_secrets_are_read_as_by_the_kubelet_and_an_expired_token_is_replaced(
+    sandbox, namespace, repo, new_front
+):
+    front = new_front(auth="bearer")
+    front.users["spent"] = "word"
+    front.on("", lambda request: error(429) if front.bearer(request) == "spent" else None)
+    repo.image(AVX)
+    repo.image(AVX, "v2")
+    config = {"Auths": {"a.test": None, front.address: {"UserName": "me", "PASSWORD": PASSWORD}}}
+    namespace.create(pull_secret({front.address: "spent:word"}, "spent"))
+    namespace.create(pull_secret({}) | {"data": {".dockerconfigjson": encoded(json.dumps(config))}})
+    secrets = [{"name": "spent"}, {"name": "pull"}]
+    namespace.run("first", repo.at(front), imagePullSecrets=secrets)
+    assert_placed(sandbox, namespace, "first")
+    assert "spent" in map(front.bearer, front.seen())
+
+    expired = {f"Bearer {token}" for token in list(front.tokens)}
+    refusal = error(401, {"WWW-Authenticate": 'Bearer realm="mailto:nobody"'})
+    front.on("", lambda request: refusal if request.headers["Authorization"] in expired else None)
+    namespace.run("later", repo.at(front, ":v2"), imagePullSecrets=secrets)
+    assert_placed(sandbox, namespace, "later")
+
+
+def test_a_lost_artifact_holds_the_pod_until_a_cure_that_its_event_names(
+    sandbox, namespace, new_distribution, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
+    repo = Repo((registry := new_distribution()).address)
+    repo.image(AVX, "collected")
+    registry.collect_garbage()
+    repo.delete(repo.attach(repo.image(SVE, "deleted"), AMX, "2026-02-01T00:00:00Z")["digest"])
+    for name, cure in (("deleted", "compatgate attach"), ("collected", "compatgate detach")):
+        namespace.run(name, repo.at(registry, f":{name}"))
+        assert cure in namespace.wait_event(name, FAILED, "does not have it")
+        assert GATE in gates(namespace.pod(name))
+
+    assert cli("attach", repo.at(registry, ":deleted"), "-", stdin=AVX).code == 0
+    assert cli("detach", repo.at(registry, ":collected")).code == 0
+    assert_placed(sandbox, namespace, "deleted")
+    assert sandbox.admitted(namespace.wait_released("collected")) == {"fast", "slow"}
 
 
 @pytest.mark.parametrize(
@@ -300,7 +356,7 @@ def test_a_namespace_without_the_secret_gains_nothing_and_nothing_leaks(
 ):
     front, other = new_front(auth="bearer"), new_namespace()
     image = repo.image(AVX)
-    namespace.create(pull_secret({front.address: f"me:{PASSWORD}"}))
+    namespace.create(pull_secret({front.address: LOGIN}))
     namespace.run("app", repo.at(front), **PULL)
     assert_placed(sandbox, namespace, "app")
 
@@ -329,7 +385,7 @@ def test_a_namespace_without_the_secret_gains_nothing_and_nothing_leaks(
     )
     logs = [server.log() for server in servers]
     written = json.dumps([*logs, namespace.pods(), list(sandbox.client.items(EVENTS))])
-    for secret in (PASSWORD, encoded(f"me:{PASSWORD}"), BODY_MARK, *front.tokens):
+    for secret in (PASSWORD.partition(":")[0], encoded(LOGIN), BODY_MARK, *front.tokens):
         assert secret not in written
 
 
@@ -349,21 +405,31 @@ def test_fifty_hanging_images_hold_up_neither_admission_nor_other_images(
     assert all(GATE in gates(namespace.pod(f"stuck-{pod}")) for pod in range(5))
 
 
-def test_the_operators_ca_secret_and_timeout_apply(sandbox, namespace, repo, new_front, tmp_path):
-    front = new_front(auth="bearer", tls=tmp_path)
-    front.drip("/manifests/dripping", b"HTTP/1.1 200 OK\r\nX-Slow: ")
+def test_the_operators_ca_secret_mirror_and_timeout_apply(
+    sandbox, namespace, repo, new_front, stored, new_distribution
+):
+    private, origin = new_distribution(auth="htpasswd", tls=True), new_front(referrers=False)
+    cache = new_distribution(upstream=origin.url)
+    origin.drip("/manifests/dripping", b"HTTP/1.1 200 OK\r\nX-Slow: ")
     repo.image(AVX)
     name = f"shared-{namespace.name}"
-    sandbox.client.create(SECRETS, pull_secret({front.address: f"me:{PASSWORD}"}, name), DEFAULT_NAMESPACE)
-    registries = {
-        "timeout": "3s",
-        "hosts": [{"host": front.address, "caBundle": front.ca.read_text()}, {"host": "localhost:*"}],
-        "credentials": {"podSecrets": False, "secrets": [name]},
-    }
-    sandbox.product.upgrade(overlay(sandbox.product.values, {"config": {"registries": registries}}))
-    namespace.run("dripping", repo.at(front, ":dripping"))
-    namespace.run("trusted", repo.at(front))
-    namespace.run("untrusted", repo.at(front).replace("127.0.0.1", "localhost"))
-    assert_placed(sandbox, namespace, "trusted")
-    assert "caBundle" in namespace.wait_event("untrusted", FAILED, "TLS")
-    namespace.wait_event("dripping", FAILED, "timeout")
+    sandbox.client.create(SECRETS, pull_secret({private.address: LOGIN}, name), DEFAULT_NAMESPACE)
+    with Front(cache.address, referrers=False) as mirror:
+        hosts = [
+            {"host": private.address, "caBundle": private.ca.read_text()},
+            {"host": origin.address, "plainHTTP": True, "mirrors": [mirror.address], "askOrigin": True},
+            {"host": mirror.address, "plainHTTP": True},
+            {"host": "localhost:*"},
+        ]
+        credentials = {"podSecrets": False, "secrets": [name]}
+        registries = {"timeout": "3s", "hosts": hosts, "credentials": credentials}
+        sandbox.product.upgrade(overlay(sandbox.product.values, {"config": {"registries": registries}}))
+        namespace.run("dripping", repo.at(origin, ":dripping"))
+        namespace.run("mirrored", repo.at(origin))
+        namespace.run("trusted", stored.at(private))
+        namespace.run("untrusted", stored.at(private).replace("127.0.0.1", "localhost"))
+        assert_placed(sandbox, namespace, "mirrored")
+        assert {request.parameters["ns"][0] for request in mirror.seen("/referrers/")} == {origin.address}
+        assert_placed(sandbox, namespace, "trusted")
+        assert "caBundle" in namespace.wait_event("untrusted", FAILED, "TLS")
+        namespace.wait_event("dripping", FAILED, "timeout")

@@ -8,21 +8,39 @@ from compatgate.cli.inputs import registries
 from compatgate.cli.options import RegistryFlags
 from compatgate.config.load import ConfigError
 from compatgate.image.answers import FailureCause, Found
+from sandbox.distribution import LOGIN, PASSWORD
 from sandbox.registry_front import BODY_MARK, Reply, error
 from tests.registry.client import OURS, failed, settings, specs
 from tests.registry.content import AVX, Repo, encoded, pull_secret
 
-PASSWORD = "hunter2:é"
-LOGIN = f"me:{PASSWORD}"
 API = "credentialprovider.kubelet.k8s.io/v1"
-both_schemes = pytest.mark.parametrize("private", ["basic", "bearer"], indirect=True)
+both_schemes = pytest.mark.parametrize("scheme", ["basic", "bearer"])
 
 
 @pytest.fixture
-def private(new_front, repo, request):
-    front = new_front(auth=getattr(request, "param", "bearer"))
-    front.users["me"] = PASSWORD
+def scheme():
+    return "bearer"
+
+
+@pytest.fixture
+def unlocked(scheme, crane, request):
+    """Where images are pushed, with no login."""
+    return request.getfixturevalue("new_distribution")() if scheme == "basic" else crane
+
+
+@pytest.fixture
+def repo(unlocked):
+    return Repo(unlocked.address)
+
+
+@pytest.fixture
+def private(scheme, new_front, repo, request):
+    """Before Distribution, which checks the password itself, the front only records."""
     repo.image(AVX)
+    if scheme == "basic":
+        return new_front(request.getfixturevalue("new_distribution")(auth="htpasswd"), referrers=False)
+    front = new_front(auth="bearer")
+    front.users["me"] = PASSWORD
     return front
 
 
@@ -166,8 +184,8 @@ def test_namespaces_with_the_same_credential_share_one_look_up(repo, private, ho
 
 
 @both_schemes
-def test_no_credential_follows_a_redirect_to_another_origin(repo, private, holder, new_front):
-    storage = new_front()
+def test_no_credential_follows_a_redirect_to_another_origin(unlocked, repo, private, holder, new_front):
+    storage = new_front(unlocked)
     private.on(
         "/blobs/",
         lambda r: Reply(307, {"Location": storage.url + r.path}) if "Authorization" in r.headers else None,

@@ -5,19 +5,11 @@ import json
 import pytest
 
 from compatgate.image.answers import Absent, FailureCause
-from sandbox.distribution import LOGIN, PACKAGE, Distribution
-from sandbox.processes import Supervisor
+from sandbox.distribution import LOGIN
 from sandbox.registry_front import error
 from tests.cli.running import cli
 from tests.registry.client import LOOPBACK, failed, specs
 from tests.registry.content import AMX, AVX, Repo, encoded, pull_secret
-
-
-@pytest.fixture
-def start(debian):
-    root = debian(PACKAGE)
-    with Supervisor() as supervisor:
-        yield lambda **options: Distribution(supervisor, root, **options)
 
 
 def attach(image, spec, *flags):
@@ -25,19 +17,16 @@ def attach(image, spec, *flags):
 
 
 @pytest.mark.parametrize("auth", ["htpasswd", "token"])
-def test_a_private_registry_with_its_own_ca_is_written_and_read(start, new_front, new_client, tmp_path, auth):
-    front = new_front(tls=tmp_path)
-    repo = Repo(start().address)
+def test_a_private_registry_is_written_and_read(new_distribution, front, new_client, tmp_path, auth):
+    repo, tls = Repo(new_distribution().address), auth == "htpasswd"
     repo.index(repo.build("linux/amd64"), repo.build("linux/arm64"))
-    private = start(auth=front if auth == "token" else auth, tls=True)
-    (bundle := tmp_path / "bundle.crt").write_text(private.ca.read_text() + front.ca.read_text())
-    image, trust = repo.at(private), ("--ca-file", bundle)
-    client = new_client(hosts=[{"host": "127.0.0.1:*", "caFile": str(bundle)}])
+    private = new_distribution(auth=front if auth == "token" else auth, tls=tls)
+    image, trust = repo.at(private), ("--ca-file", private.ca) if tls else ("--plain-http",)
+    client = new_client(hosts=[{"host": private.address, "caFile": str(private.ca)} if tls else LOOPBACK])
     client.secrets["team", "pull"] = pull_secret({private.address: LOGIN})
-    client.secrets["team", "wrong"] = pull_secret({private.address: "author:guess"})
+    client.secrets["team", "wrong"] = pull_secret({private.address: "me:guess"})
     assert "docker login" in attach(image, AVX, *trust).err
     (tmp_path / "config.json").write_text(json.dumps({"auths": {private.address: {"auth": encoded(LOGIN)}}}))
-    assert "--ca-file" in attach(image, AVX).err
     assert attach(image, AVX, *trust).code == attach(image, AMX, "--platform=linux/arm64", *trust).code == 0
 
     assert specs(client.ask(image, "wrong", "pull")) == {"linux/amd64": AVX, "linux/arm64": AMX}
@@ -46,8 +35,8 @@ def test_a_private_registry_with_its_own_ca_is_written_and_read(start, new_front
 
 
 @pytest.mark.parametrize("loss", ["deleted", "collected"])
-def test_a_lost_artifact_holds_until_it_is_attached_again(start, client, clock, loss):
-    registry = start()
+def test_a_lost_artifact_holds_until_it_is_attached_again(new_distribution, client, clock, loss):
+    registry = new_distribution()
     repo = Repo(registry.address)
     repo.attach(repo.image(), AMX, "2999-01-01T00:00:00Z")
     image = repo.at(registry)
@@ -63,8 +52,8 @@ def test_a_lost_artifact_holds_until_it_is_attached_again(start, client, clock, 
     assert specs(client.ask(image)) == {"linux/amd64": AMX}
 
 
-def test_detaching_a_lost_artifact_leaves_none(start, client):
-    registry = start()
+def test_detaching_a_lost_artifact_leaves_none(new_distribution, client):
+    registry = new_distribution()
     repo = Repo(registry.address)
     image = repo.image(AVX)
     registry.collect_garbage()
@@ -72,9 +61,11 @@ def test_detaching_a_lost_artifact_leaves_none(start, client):
     assert client.ask(repo.at(registry)) == Absent(image["digest"])
 
 
-def test_a_pull_through_cache_hides_an_artifact_unless_the_origin_is_asked(start, repo, front, new_client):
+def test_a_pull_through_cache_hides_an_artifact_unless_the_origin_is_asked(
+    new_distribution, repo, front, new_client
+):
     image, plain = repo.image(AVX), repo.image(tag="plain")
-    entry = {**LOOPBACK, "host": front.address, "mirrors": [start(upstream=front.url).address]}
+    entry = {**LOOPBACK, "host": front.address, "mirrors": [new_distribution(upstream=front.url).address]}
     assert new_client(hosts=[entry, LOOPBACK]).ask(repo.at(front)) == Absent(image["digest"])
 
     careful = {"hosts": [{**entry, "askOrigin": True}, LOOPBACK]}

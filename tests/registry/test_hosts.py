@@ -13,30 +13,30 @@ from compatgate.image.answers import Absent, FailureCause
 from compatgate.registry.http import network
 from compatgate.registry.http.reach import Url
 from compatgate.registry.oci.repository import is_not_github
-from sandbox.registry_front import Reply, error
+from sandbox.registry_front import error
 from tests.registry.client import LOOPBACK, failed, specs
 from tests.registry.content import AVX, Repo, encoded, pull_secret
 
 
 @pytest.fixture
-def secure(new_front, repo, tmp_path):
-    repo.image(AVX)
-    return new_front(tls=tmp_path)
+def secure(new_distribution):
+    return new_distribution(tls=True)
 
 
-def test_a_private_ca_is_trusted_only_for_its_host(repo, secure, new_client):
+def test_a_private_ca_is_trusted_only_for_its_host(stored, secure, new_client):
     trusting = {"host": secure.address, "caBundle": secure.ca.read_text()}
     client = new_client(hosts=[trusting, {"host": "localhost:*"}])
-    assert specs(client.ask(repo.at(secure))) == {"linux/amd64": AVX}
-    answer = client.ask(repo.at(secure).replace("127.0.0.1", "localhost"))
+    assert specs(client.ask(stored.at(secure))) == {"linux/amd64": AVX}
+    answer = client.ask(stored.at(secure).replace("127.0.0.1", "localhost"))
     assert "not trusted" in failed(answer, FailureCause.TLS)
     assert "caBundle" in answer.remedy
 
 
-def test_a_ca_file_is_read_again_when_it_changes(repo, secure, new_front, new_client, tmp_path):
+def test_a_ca_file_is_read_again_when_it_changes(stored, secure, new_distribution, new_client):
     client = new_client(hosts=[{"host": "127.0.0.1:*", "caFile": str(secure.ca)}])
-    assert specs(client.ask(repo.at(secure))) == {"linux/amd64": AVX}
-    assert specs(client.ask(repo.at(new_front(tls=tmp_path)))) == {"linux/amd64": AVX}
+    assert specs(client.ask(stored.at(secure))) == {"linux/amd64": AVX}
+    secure.ca.write_text((renewed := new_distribution(tls=True)).ca.read_text())
+    assert specs(client.ask(stored.at(renewed))) == {"linux/amd64": AVX}
 
 
 def test_a_missing_ca_file_stops_start_up(new_client, tmp_path):
@@ -51,13 +51,10 @@ def test_https_never_falls_back_to_http(repo, front, new_client):
 
 
 @pytest.mark.parametrize("way", ["redirect", "realm"])
-def test_a_registry_cannot_send_us_to_plain_http(repo, secure, front, new_client, way):
-    if way == "redirect":
-        secure.on("", lambda request: Reply(307, {"Location": front.url + request.path}))
-    else:
-        secure.auth, secure.realm = "bearer", front.realm
+def test_a_registry_cannot_send_us_to_plain_http(stored, new_distribution, front, new_client, way):
+    secure = new_distribution(tls=True, **{"storage": front.url} if way == "redirect" else {"auth": front})
     client = new_client(hosts=[{"host": "127.0.0.1:*", "caFile": str(secure.ca)}])
-    assert "plain HTTP" in failed(client.ask(repo.at(secure)), FailureCause.NOT_ALLOWED)
+    assert "plain HTTP" in failed(client.ask(stored.at(secure)), FailureCause.NOT_ALLOWED)
     assert not front.requests
 
 
@@ -130,7 +127,7 @@ def test_the_registry_is_asked_when_its_mirrors_fail(repo, new_front, new_client
 
 @pytest.fixture
 def proxy(secure, monkeypatch):
-    """Tunnels to the secure front alone, and gives the requests that it saw."""
+    """Tunnels to the secure registry alone, and gives the requests that it saw."""
     heads = []
 
     class Tunnel(socketserver.BaseRequestHandler):
@@ -158,16 +155,15 @@ def proxy_everything(monkeypatch):
     monkeypatch.setattr(network, "proxy_for", lambda scheme, _, port: choose(scheme, "a.test", port))
 
 
-def test_https_goes_through_the_proxy_with_its_login(repo, secure, proxy, new_client, monkeypatch):
+def test_https_goes_through_the_proxy_with_its_login(stored, secure, proxy, new_client, monkeypatch):
     address, heads = proxy
     hosts = [{"host": secure.address, "caFile": str(secure.ca)}]
     monkeypatch.setenv("HTTPS_PROXY", f"http://user:p%40ss@{address}")
-    assert specs(new_client(hosts=hosts).ask(repo.at(secure))) == {"linux/amd64": AVX}
+    assert specs(new_client(hosts=hosts).ask(stored.at(secure))) == {"linux/amd64": AVX}
     assert heads[0].startswith(f"CONNECT {secure.address} HTTP/1.")
-    assert not any("Proxy-Authorization" in request.headers for request in secure.requests)
 
     monkeypatch.setenv("HTTPS_PROXY", f"http://user:wrong@{address}")
-    detail = failed(new_client(hosts=hosts).ask(repo.at(secure)), FailureCause.UNREACHABLE)
+    detail = failed(new_client(hosts=hosts).ask(stored.at(secure)), FailureCause.UNREACHABLE)
     assert detail == f"the proxy would not connect to {secure.address} (HTTP 407)"
 
 

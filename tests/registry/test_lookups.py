@@ -141,7 +141,7 @@ def test_the_last_answer_is_served_if_an_outage_begins_within_a_look_up(repo, fr
 def test_a_refusal_ends_the_last_answer_in_every_namespace_with_that_credential(
     repo, new_front, client, clock
 ):
-    front = new_front(auth="basic")
+    front = new_front(auth="bearer")
     front.users["me"] = "pw"
     repo.image(AVX)
     for namespace in ("idle", "team"):

@@ -93,30 +93,28 @@ def test_a_look_up_finishes_at_one_request_a_second(repo, hosted, client, clock,
 
 @pytest.mark.parametrize("status", [429, 500])
 def test_the_next_credential_is_tried_after_any_failure(repo, new_front, client, status):
-    front = new_front(auth="basic")
+    front = new_front(auth="bearer")
     front.users = {"spent": "pw", "fresh": "pw"}
     repo.image(AVX)
     for user in front.users:
         client.secrets["team", user] = pull_secret({front.address: f"{user}:pw"})
-    front.on(
-        "", lambda r: error(status) if r.headers["Authorization"] == f"Basic {encoded('spent:pw')}" else None
-    )
+    front.on("", lambda r: error(status) if front.bearer(r) == "spent" else None)
     assert specs(client.ask(repo.at(front), "spent", "fresh")) == {"linux/amd64": AVX}
     assert f"(HTTP {status})" in client.ask(repo.at(front), "spent").detail
 
 
 def test_one_credentials_outage_and_anothers_refusal_do_not_add_up_to_none(repo, new_front, client):
-    front = new_front(auth="basic")
+    front = new_front(auth="bearer")
     front.users = {"full": "pw", "limited": "pw"}
     repo.image(AVX)
     for user in front.users:
         client.secrets["team", user] = pull_secret({front.address: f"{user}:pw"})
-    front.on("/referrers/", lambda r: error(503 if encoded("full:pw") in r.headers["Authorization"] else 403))
+    front.on("/referrers/", lambda r: error(503 if front.bearer(r) == "full" else 403))
     failed(client.ask(repo.at(front), "full", "limited"), FailureCause.SERVER_ERROR)
 
 
 def test_a_docker_config_is_read_in_any_letter_case_and_past_a_null(repo, new_front, client, tmp_path):
-    front = new_front(auth="basic")
+    front = new_front(auth="bearer")
     front.users["me"] = "pw"
     repo.image(AVX)
     config = json.dumps({"Auths": {"a.test": None, front.address: {"UserName": "me", "PASSWORD": "pw"}}})
