@@ -40,6 +40,8 @@ def decide(pod: PodView, needs: Needs, profile: Profile, cluster: ClusterView, n
         return placement
     if placement:
         found = wording.found(needs, len(candidates.compatible), len(cluster.fleet.nodes)) + placement.remark
+        if placement.form and not needs.declared:
+            found += wording.kept_off(candidates)
         return _release(
             pod, needs, profile, cluster, placement, ((EventReason.COMPATIBLE_NODES_FOUND, found),)
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from compatgate.config.model import Profile
 from compatgate.decision.outcomes import Note
-from compatgate.decision.sourcing import Sources, Sourcing, sourcing_of
+from compatgate.decision.sourcing import Sources, Sourcing, resolved, sourcing_of
 from compatgate.image.answers import Absent, Answer, Build, Found, Invalid, Unknown
 from compatgate.matching.requirement import Requirement
 from compatgate.names import EventReason, Source
@@ -127,6 +127,9 @@ def _image_needs(
     pod: PodView, image: str, answer: Answer | None, sources: Sources, sourcing: Sourcing
 ) -> ImageNeeds:
     needs = _answered(pod, image, answer) if sourcing.reads else ImageNeeds(image)
+    sourcing = resolved(sourcing, needs.digest, sources)
+    if Source.ARTIFACT not in sourcing.used:
+        needs = replace(needs, artifacts=(), claims=(), invalid="")
     claims = [*needs.claims, *filter(None, (policy.claim(pod.tags) for policy in sourcing.policies))]
     if Source.CATALOG in sourcing.used and sourcing.reference and not claims:
         claims += catalog_claims(sourcing.reference)
@@ -138,7 +141,9 @@ def _image_needs(
             )
             claims += found.claims
             needs = replace(needs, unread=found.unread, unreadable=found.failure)
-    faults = tuple(_faults(needs.shown, answer, sourcing.policies))
+    faults = tuple(
+        _faults(needs.shown, answer if Source.ARTIFACT in sourcing.used else None, sourcing.policies)
+    )
     return replace(needs, claims=tuple(dict.fromkeys(claims)), faults=faults)
 
 

@@ -1,7 +1,7 @@
 """Which sources apply to each of a pod's images, and so what its registry is asked."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Final
 
 from compatgate.config.model import Profile
@@ -61,6 +61,15 @@ def sourcing_of(pod: PodView, image: str, sources: Sources, profile: Profile) ->
     if all(container.gpu_environment is None for container in its):
         used.discard(Source.CUDA)
     return Sourcing(reference, policies, frozenset(used))
+
+
+def resolved(sourcing: Sourcing, digest: str | None, sources: Sources) -> Sourcing:
+    """With the policies that select the image by the digest that its tag turned out to have."""
+    reference = sourcing.reference
+    if not (digest and reference and sources.policies and Source.POLICY in sourcing.used) or reference.digest:
+        return sourcing
+    policies = sources.policies.matching(replace(reference, digest=digest), sources.namespace)
+    return Sourcing(reference, policies, sourcing.used.difference(*(policy.ignore for policy in policies)))
 
 
 def queries_for(pod: PodView, sources: Sources, profile: Profile) -> list[Query]:

@@ -15,6 +15,19 @@ def found(needs: Needs, compatible: int, total: int) -> str:
     return f"{compatible} of {total} nodes are compatible with {_images(needs)}{_sources(needs)}"
 
 
+def kept_off(candidates: Candidates) -> str:
+    """The nodes that are left may be of no use to the pod, as when they have no GPU."""
+    phrases = [phrase for requirement, counted in candidates.causes if requirement for phrase in counted]
+    return f"; it is kept off the others: {'; '.join(phrases)}" if phrases else ""
+
+
+def no_platform(platforms: str) -> str:
+    return (
+        f"No node that the pod may use has a platform that its images are built for "
+        f"({plain(platforms, 300)}). It is not gated, so an autoscaler can add one"
+    )
+
+
 def found_then(receipt: Receipt) -> str:
     """For an event that is written late, from the decision annotation alone."""
     images = _listed([image.image for image in receipt.images if image.claims])

@@ -17,6 +17,8 @@ from compatgate.sources.cpu_levels import CpuLevel
 
 _SHARE: Final = 0.9
 _FEWEST: Final = 20
+_FEWEST_WITH_A_CHECK: Final = 100
+"""A small program that asks what the CPU has may keep all its few vector routines behind that check."""
 _V3_SHARE: Final = 0.1
 _ROUNDS: Final = 16
 _OUT_OF_STEP: Final = 4
@@ -33,6 +35,7 @@ class _Uses(IntFlag):
     SSE = auto()
     VEX = auto()
     V3 = auto()
+    CPUID = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,11 +48,12 @@ class VexCount:
     v3: int = 0
     decoded: int = 0
     """In bytes."""
+    checks_cpu: bool = False
 
     @property
     def level(self) -> CpuLevel | None:
         vector = self.vex + self.legacy
-        if self.vex < _FEWEST or self.vex < _SHARE * vector:
+        if self.vex < (_FEWEST_WITH_A_CHECK if self.checks_cpu else _FEWEST) or self.vex < _SHARE * vector:
             return None
         return CpuLevel.V3 if self.v3 >= _V3_SHARE * vector else CpuLevel.AVX
 
@@ -65,17 +69,19 @@ def may_hold_avx(code: bytes) -> bool:
 
 def count_vex(samples: Sequence[bytes], whole_functions: bool) -> VexCount:
     vex = legacy = v3 = decoded = 0
+    checks_cpu = False
     for turn in range(_ROUNDS):
         for sample in samples[turn::_ROUNDS]:
             uses = _uses_in(sample, 0 if whole_functions else _OUT_OF_STEP)
             decoded += len(sample)
             vex += _Uses.VEX in uses
             legacy += _Uses.SSE in uses and _Uses.VEX not in uses
-            v3 += _Uses.V3 in uses and uses != _Uses.V3
+            v3 += _Uses.V3 in uses and bool(uses & (_Uses.VEX | _Uses.SSE))
+            checks_cpu |= _Uses.CPUID in uses
         # Each turn spans the whole file, so more of them would not lift so low a share to the threshold.
         if legacy >= max(_FEWEST, vex):
             break
-    return VexCount(vex, legacy, v3, decoded)
+    return VexCount(vex, legacy, v3, decoded, checks_cpu)
 
 
 def opens_with_avx(function: bytes) -> bool:
@@ -101,7 +107,9 @@ def _uses_of(code: Any) -> tuple[int, ...]:
     instruction.code = code
     features = set(instruction.cpuid_features())
     uses = [_Uses.V3] if features & _V3 else []
-    if instruction.encoding in (EncodingKind.VEX, EncodingKind.EVEX) and not features & _SCALAR:
+    if code == Code.CPUID:
+        uses.append(_Uses.CPUID)
+    elif instruction.encoding in (EncodingKind.VEX, EncodingKind.EVEX) and not features & _SCALAR:
         uses.append(_Uses.VEX)
     elif instruction.encoding == EncodingKind.LEGACY and _XMM.intersection(instruction.op_code().op_kinds()):
         uses.append(_Uses.SSE)

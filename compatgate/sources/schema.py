@@ -44,7 +44,10 @@ def _spec() -> Json:
         ),
         tags=_list("The tag must match one of these globs.", tags),
         exceptTags=_list("The tag must match none of these globs.", tags),
-        digests=_list("The pod must name one of these digests.", _text(pattern=f"^({DIGEST.pattern})$")),
+        digests=_list(
+            "The pod must name one of these digests, or a tag that is looked up and has one.",
+            _text(pattern=f"^({DIGEST.pattern})$"),
+        ),
     )
     return _object(
         "Which images the policy is about, and what they need.",

@@ -8,7 +8,14 @@ from compatgate.cluster.references import labels_required_by
 from compatgate.decision.running import still_had
 from compatgate.kube.informer import Selection
 from compatgate.kube.resources import PODS
-from compatgate.names import DRIFT_LABEL, STATE_LABEL, TOLERATIONS_ANNOTATION, State
+from compatgate.names import (
+    DRIFT_LABEL,
+    PLATFORMS_ANNOTATION,
+    STATE_LABEL,
+    TOLERATIONS_ANNOTATION,
+    Source,
+    State,
+)
 from compatgate.objects import Json, annotations_of, labels_of
 from compatgate.placement import pods
 from compatgate.placement.forms import Form
@@ -44,6 +51,8 @@ class PlacedPod:
     unscheduled: PodView | None
     """If its affinity leaves out some nodes for good, and the scheduler has found no room for it."""
     released: float = 0
+    platforms: str = ""
+    """If it is unscheduled, and its affinity only keeps it to these."""
 
 
 class PlacedReader:
@@ -51,12 +60,18 @@ class PlacedReader:
         self._share = Sharer()
 
     def __call__(self, pod: Json) -> PlacedPod | None:
-        if pods.is_finished(pod) or (receipt := receipt_of(pod)) is None:
+        if pods.is_finished(pod):
             return None
+        receipt, waiting = receipt_of(pod), pods.is_unschedulable(pod)
+        platforms = _platforms(pod, receipt) if waiting else ""
+        if receipt is None and not platforms:
+            return None
+        receipt = receipt or Receipt()
         thresholds = annotations_of(pod).get(TOLERATIONS_ANNOTATION)
-        if not receipt.requirements and thresholds is None and not any(i.unverified for i in receipt.images):
+        unverified = any(image.unverified for image in receipt.images)
+        if not (receipt.requirements or unverified or platforms) and thresholds is None:
             return None
-        stuck = receipt.form in (Form.NAMES, Form.NODE_LABEL) and pods.is_unschedulable(pod)
+        stuck = waiting and (receipt.form in (Form.NAMES, Form.NODE_LABEL) or bool(platforms))
         # A pod with a list of names falls back on its labels only if it finds no room there.
         relies = stuck or receipt.form is Form.NODE_LABEL or "nodeName" in pod["spec"]
         labels = labels_required_by(pod) if relies else ()
@@ -67,6 +82,7 @@ class PlacedReader:
             receipt=receipt,
             still_had=still_had(pod, receipt),
             released=released_at(pod),
+            platforms=platforms,
             labels=tuple(map(intern, sorted(labels))),
             drifted=DRIFT_LABEL in labels_of(pod),
             terminating=pods.is_terminating(pod),
@@ -75,3 +91,10 @@ class PlacedReader:
             tolerations=() if thresholds is None else tolerations_of(pod),
             unscheduled=self._share(replace(view_of(pod, receipt), body={})) if stuck else None,
         )
+
+
+def _platforms(pod: Json, receipt: Receipt | None) -> str:
+    if receipt is None:
+        return annotations_of(pod).get(PLATFORMS_ANNOTATION, "")
+    claims = (claim for image in receipt.images for claim in image.claims if receipt.form is None)
+    return "; ".join(dict.fromkeys(claim.origin for claim in claims if claim.source is Source.PLATFORM))

@@ -2,6 +2,7 @@
 
 import time
 
+from compatgate.decision import wording
 from compatgate.decision.decide import afresh
 from compatgate.decision.needs import recorded_needs
 from compatgate.decision.outcomes import Hold
@@ -41,6 +42,8 @@ class StrandedReconciler(Reconciler[Key]):
         if pod is None or (view := pod.unscheduled) is None or pod.terminating or not self.caches.whole():
             self._stranded.pop(key, None)
             return Done()
+        if pod.platforms:
+            return self._only_platforms(key, pod, view)
         profile = self.caches.profiles.for_placed_pod(key.namespace)
         needs, now = recorded_needs(pod.receipt, self.records.get), time.time()
         with self.caches.view() as cluster:
@@ -84,6 +87,17 @@ class StrandedReconciler(Reconciler[Key]):
 
     def count(self) -> int:
         return len(self._unscheduled.intersection(self._stranded.copy()))
+
+    def _only_platforms(self, key: Key, pod: PlacedPod, view: PodView) -> Outcome:
+        """The scheduler says only that no node matches an affinity, which the pod's author never wrote."""
+        with self.caches.fleet.view() as fleet:
+            somewhere = fleet.remember(
+                view.written, lambda: any(map(view.written.admits, fleet.nodes.values()))
+            )
+        if not somewhere:
+            note = wording.no_platform(pod.platforms)
+            self.recorder.report("gate", Event(key, pod.uid, EventReason.NO_COMPATIBLE_NODES, note))
+        return Again(_REMIND_SECONDS)
 
     def _pod_changed(self, key: Key, _old: PlacedPod | None, new: PlacedPod | None) -> None:
         if new and new.unscheduled:

@@ -60,6 +60,7 @@ def test_platforms_stay_apart_through_attach(crane, layout):
         "linux/s390x": None,
     }
     assert "ATOMICS" not in cli("draft", image, "--platform", "linux/amd64").out
+    assert "plainest build" in cli("draft", image, "--platform", "linux/amd64/v3").err
 
 
 def test_a_policy_names_the_digest_and_the_architecture(crane, layout):

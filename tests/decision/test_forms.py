@@ -140,6 +140,10 @@ def test_an_inferred_claim_that_every_node_fails_holds_the_pod_and_names_its_sou
     assert decided(world, INFERRED).notes[0][1].endswith("1 lacks cpu.cpuid AVX2 (by Catalog x)")
 
 
+def test_a_pod_that_is_kept_off_some_nodes_is_told_why(world):
+    assert decided(world, INFERRED).notes[0][1].endswith("kept off the others: 1 lacks cpu.cpuid AVX2")
+
+
 def test_a_held_pod_of_a_daemonset_is_told_the_expression(world):
     body = gated(
         affinity=required({"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["old"]}]})

@@ -36,6 +36,7 @@ def sources(**fields):
     )
 
 
+BY_DIGEST = {"images": [{"repository": "**/mongo", "digests": [DIGEST]}], "compatibilities": AVX}
 CUDA = built("linux/amd64", NVIDIA_REQUIRE_CUDA="cuda>=12.1")
 
 
@@ -51,6 +52,9 @@ CUDA = built("linux/amd64", NVIDIA_REQUIRE_CUDA="cuda>=12.1")
         (CUDA, {"ignore": ["Catalog", "CUDA"]}, EVERY, GPU, ["Platform"]),
         (Found(DIGEST, FOUND.artifacts), {"compatibilities": AVX}, EVERY, {}, ["Artifact", "Policy"]),
         (Found(DIGEST, FOUND.artifacts), {}, EVERY, {}, ["Artifact"]),
+        (CUDA, BY_DIGEST, EVERY, {}, ["Policy", "Platform"]),
+        (Absent("sha256:" + "c" * 64), BY_DIGEST, EVERY, {}, ["Catalog"]),
+        (FOUND, BY_DIGEST | {"ignore": ["Artifact"]}, EVERY, {}, ["Policy"]),
         (DOWN, {"compatibilities": AVX}, EVERY, {}, ["Policy"]),
     ],
 )

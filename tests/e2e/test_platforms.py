@@ -38,6 +38,8 @@ def test_platform_needs_neither_nfd_nor_the_gate(sandbox, fleet, namespace, push
 
     namespace.run("conflict", image, nodeSelector=ARM)
     namespace.wait_event("conflict", "NoCompatibleNodes", "the image is built for linux/amd64")
+    namespace.run("by-hostname", image, nodeSelector={"kubernetes.io/hostname": "arm"})
+    namespace.wait_event("by-hostname", "NoCompatibleNodes", "are built for (linux/amd64)")
     namespace.run("debug", image, nodeName="intel")
     with pytest.raises(Forbidden, match="Platform linux/amd64"):
         namespace.run("wrong", image, nodeName="arm")

@@ -3,6 +3,7 @@ import struct
 import pytest
 
 from bench.corpus import trials
+from compatgate.inspect.vex import count_vex
 from sandbox.corpus import shelves
 from sandbox.layered import AVX, AVX2, SSE, elf_file
 
@@ -120,3 +121,11 @@ def test_real_programs_are_never_said_to_need_more_than_they_do_under_qemu(debia
     assert [trial for trial in tried if trial.result == "false"] == []
     assert [trial for trial in tried if trial.result == "missed" and trial.needed != "x86-64-v2"] == []
     assert {trial.needed for trial in tried if trial.result == "found"} == {"x86-64-v2", "AVX", "x86-64-v3"}
+
+
+@pytest.mark.parametrize(("routines", "checks", "found"), [(40, 0, True), (40, 1, False), (400, 1, True)])
+def test_a_few_avx_routines_beside_a_cpu_check_are_no_need(routines, checks, found):
+    vaddps, cpuid = b"\xc5\xfc\x58\xc1\xc3", b"\x0f\xa2\xc3"
+    assert (
+        count_vex([vaddps] * routines + [cpuid] * checks, whole_functions=True).level is not None
+    ) == found

@@ -128,6 +128,11 @@ def _chosen(image: str, stored: "StoredImage", platform: str | None) -> list[str
 
     if platform is None or ANY_PLATFORM in stored.builds:
         return list(stored.builds)
+    if platform.split("/")[2:] not in ([], ["v1"], ["v8"]):
+        raise CommandError(
+            f"--platform {platform}: nodes pull the plainest build of an architecture, so only that is read",
+            "to read another, name its manifest by digest",
+        )
     if (platform := "/".join(platform.split("/")[:2])) not in stored.builds:
         raise CommandError(f"{image} has no {platform} build", f"it has {', '.join(stored.builds)}")
     return [platform]
