@@ -81,7 +81,7 @@ class PlacedReader:
             node=intern(pod["spec"].get("nodeName", "")),
             receipt=receipt,
             still_had=still_had(pod, receipt),
-            released=released_at(pod),
+            released=released_at(pod) if receipt.images else 0,
             platforms=platforms,
             labels=tuple(map(intern, sorted(labels))),
             drifted=DRIFT_LABEL in labels_of(pod),
