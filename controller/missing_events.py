@@ -77,7 +77,7 @@ class MissingEvents(Reconciler[str]):
 
 
 def _events_of(key: Key, pod: PlacedPod) -> Iterator[Event]:
-    if pod.receipt.form is not None:
+    if pod.receipt.requirements:
         yield Event(
             key, pod.uid, EventReason.COMPATIBLE_NODES_FOUND, wording.found_then(pod.receipt), pod.released
         )
