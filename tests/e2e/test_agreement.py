@@ -51,6 +51,16 @@ def test_a_missing_node_feature_is_not_a_failure(fleet, namespace, push, explain
     assert not namespace.events("web", "NodeCompatibilityDrift")
 
 
+def test_the_installed_plain_http_is_read_by_both(fleet, namespace, push, explain, monkeypatch):
+    # On loopback the CLI would find that out by itself.
+    monkeypatch.setattr("compatgate.cli.inputs.registries._is_loopback", lambda _name: False)
+    fleet.add("old", features())
+    image = push(needs("AVX2"))
+    namespace.run("web", image)
+    namespace.wait_event("web", "NoCompatibleNodes")
+    assert explain("web")["summary"] == [f"It waits: no node is compatible with {image}."]
+
+
 def test_a_spec_over_the_cpu_limit_is_invalid_for_both(fleet, namespace, push, explain):
     for name in "abc":
         parts = [{"attributes": {"id": f"{name}{number}"}} for number in range(10_000)]

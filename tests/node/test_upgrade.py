@@ -5,8 +5,16 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from compatgate.kube.resources import EVENTS, NODES, PODS
-from compatgate.names import DEFAULT_NAMESPACE, DRIFT_LABEL, GATE, NODE_LABEL_PREFIX, STATE_LABEL
+from compatgate.kube.resources import CLUSTER_POLICIES, EVENTS, NODES, PODS
+from compatgate.names import (
+    CLUSTER_POLICY_KIND,
+    DEFAULT_NAMESPACE,
+    DRIFT_LABEL,
+    GATE,
+    NODE_LABEL_PREFIX,
+    POLICY_API,
+    STATE_LABEL,
+)
 from compatgate.objects import labels_of
 from sandbox import objects
 from sandbox.node.kubelet import NODE
@@ -83,8 +91,15 @@ def test_an_upgrade_from_the_release_disturbs_no_pod_and_an_uninstall_leaves_non
     namespace.wait_running("gated")
     wait_for(lambda: drifted() == {"placed"}, "drift to be judged anew")
 
+    # The release had no CRDs.
+    selected = {"images": [{"repository": "**/elsewhere"}], "requireArtifact": True}
+    policy = {"apiVersion": POLICY_API, "kind": CLUSTER_POLICY_KIND, "metadata": {"name": "kept"}}
+    cluster.client.create(CLUSTER_POLICIES, policy | {"spec": selected})
+    wait_for(lambda: cluster.client.get(CLUSTER_POLICIES, "kept").get("status"), "the policy's status")
+
     with admitting(cluster, namespace, placed_image) as answers:
         cluster.uninstall()
+    assert cluster.client.delete(CLUSTER_POLICIES, "kept")
     assert (answers[0], answers[-1]) == ([GATE], [])
     events = cluster.client.items(EVENTS, DEFAULT_NAMESPACE, fields="reason=Started")
     assert {"spec.containers{pre-delete}", "spec.containers{post-delete}"} <= {

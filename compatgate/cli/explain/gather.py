@@ -3,7 +3,7 @@
 from functools import partial
 
 from compatgate.cli.errors import CommandError
-from compatgate.cli.explain.reasoning import PodFacts
+from compatgate.cli.explain.facts import PodFacts
 from compatgate.cli.inputs.inventory import (
     installed_config,
     namespace_choice,
