@@ -18,8 +18,9 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# End-to-end tests mostly wait, so two run at a time, each with a sandbox of its own.
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-fast: install
 	$(BIN)/pytest -q -m "not binaries"

@@ -129,7 +129,8 @@ class TestWithAShortTimeToLive:
     ):
         for name in ("stays", "drifts"):
             fleet.add(name, features("RESTART"))
-        label = label_of(labelled_pod(namespace, push(needs("RESTART"))))
+        # Unscheduled, since a node would keep its label for a pod that runs there.
+        label = label_of(labelled_pod(namespace, push(needs("RESTART")), schedulerName="nobody"))
         untouched = fleet.node("stays")["metadata"]["resourceVersion"]
         sandbox.product.controller.stop()
         sandbox.processes["registry"].signal(signal.SIGSTOP)
