@@ -9,6 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from sandbox.binaries import cache_folder
 from sandbox.errors import SandboxError
 from sandbox.helm import CHECKOUT
 from sandbox.lifetime import Stopped, raise_when_stopped
@@ -23,6 +24,7 @@ def main(arguments: list[str]) -> int:
         raise SandboxError(f"this needs Debian 12, and the machine lacks {', '.join(missing)}")
     raise_when_stopped()
     environment = {**os.environ, **ensure_supplies().environment(), ADDRESS_VARIABLE: ADDRESS}
+    environment["COMPATGATE_NODE_CACHE"] = str(cache_folder())
     command = [
         *("setpriv", "--pdeathsig=KILL"),
         *("unshare", "--net", "--mount", "--pid", "--uts", "--ipc", "--propagation=private"),

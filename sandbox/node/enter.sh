@@ -10,9 +10,15 @@ checkout=$(findmnt --noheadings --first-only --output TARGET --target .)
 for target in / /sys "$checkout" $(findmnt --noheadings --list --output TARGET --types cgroup,cgroup2); do
     mount --options remount,bind,ro "$target"
 done
+exec 3<"$PWD" 4<"$COMPATGATE_NODE_CACHE"
 for folder in /run /var/lib /var/log /var/tmp /dev/shm; do
     mount --types tmpfs tmpfs "$folder"
 done
+# The checkout or the cache may lie under one of those.
+uncover() { [ -d "$2" ] || { mkdir --parents "$2" && mount --no-canonicalize --bind "/proc/self/fd/$1" "$2"; }; }
+uncover 3 "$PWD"
+uncover 4 "$COMPATGATE_NODE_CACHE"
+exec 3<&- 4<&-
 
 # The kubelet wants these on the whole machine, so it is shown plain files that have them.
 for setting in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/panic_on_oops=1 \

@@ -11,6 +11,7 @@ from compatgate.cluster.references import labels_required_by
 from compatgate.kube.resources import NODES, PODS, WEBHOOK_CONFIGURATIONS
 from compatgate.names import DEFAULT_NAMESPACE, GATE, NODE_LABEL_PREFIX, STATE_LABEL
 from compatgate.objects import labels_of
+from compatgate.placement.receipt import receipt_of
 from sandbox import objects
 from sandbox.helm import CHECKOUT
 from sandbox.objects import gates, needs
@@ -118,7 +119,8 @@ def run_by_label(sandbox, namespace, name, flag):
         # Until the nodes are labelled, pods are placed by name.
         namespace.delete_pod(name)
         namespace.run(name, image)
-        return labels_required_by(namespace.wait_released(name))
+        pod = namespace.wait_released(name)
+        return receipt_of(pod).form == "NodeLabel" and labels_required_by(pod)
 
     return wait_for(attempt, "a pod to be placed by label")
 
