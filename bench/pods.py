@@ -3,7 +3,7 @@
 import operator
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from statistics import median
 
@@ -17,6 +17,7 @@ from compatgate.names import EventReason
 from compatgate.placement.forms import Form
 from compatgate.placement.receipt import receipt_of
 from sandbox.endpoint import Metrics
+from sandbox.errors import SandboxError
 from sandbox.stack import Sandbox, start_sandbox
 from sandbox.waiting import wait_for
 
@@ -70,6 +71,13 @@ def _one_burst(sandbox: Sandbox, image: str) -> _Burst:
     pids = [product.controller.pid, product.webhook.pid, *product.webhook.children()]
     cpu_before, writes_before = list(map(cpu_seconds, pids)), count_writes(sandbox)
     ours = run_pods(sandbox, image, True, _BURST, _CLIENTS)
+    # The queue's depth leaves out the writes that are under way.
+    with suppress(SandboxError):
+        wait_for(
+            lambda: _wait_for_events(sandbox, ours)[EventReason.COMPATIBLE_NODES_FOUND] >= _BURST,
+            "events",
+            15,
+        )
     events = _wait_for_events(sandbox, ours)
     cpu = [1000 * (cpu_seconds(pid) - before) / _BURST for pid, before in zip(pids, cpu_before, strict=True)]
     patches, event_writes = map(operator.sub, count_writes(sandbox), writes_before)

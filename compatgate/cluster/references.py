@@ -3,9 +3,10 @@
 from compatgate.kube.client import Client
 from compatgate.kube.resources import PODS
 from compatgate.objects import Json
-from compatgate.placement.constraints import constraints_of
+from compatgate.placement.affinity import named
+from compatgate.placement.constraints import required_terms
 from compatgate.placement.forms import hashes_in
-from compatgate.placement.pods import containers
+from compatgate.placement.pods import containers, node_affinity
 
 LIVE_PODS = "status.phase!=Succeeded,status.phase!=Failed"
 
@@ -20,9 +21,10 @@ def labels_in_use(client: Client) -> set[str]:
 
 def labels_required_by(pod: Json) -> set[str]:
     """A pod that is bound to a node that one of its terms names needs no more than that term does."""
-    terms, node = constraints_of(pod).terms, pod["spec"].get("nodeName")
-    binding = [term for term in terms if node and term.pinned == node] or terms
-    keys = [clause.key for term in binding for clause in term.expressions]
+    terms, node = required_terms(node_affinity(pod)), pod["spec"].get("nodeName")
+    own_name = named(node)["matchFields"][0]
+    binding = [term for term in terms if own_name in (term.get("matchFields") or ())] or terms
+    keys = [clause["key"] for term in binding for clause in term.get("matchExpressions") or ()]
     return hashes_in([*keys, *(pod["spec"].get("nodeSelector") or ())])
 
 
