@@ -23,7 +23,7 @@ test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-fast: install
-	$(BIN)/pytest -q -m "not binaries"
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile -m "not binaries"
 
 test-node: install
 	@exec $(BIN)/python -m sandbox.node $(ARGS)
