@@ -17,6 +17,7 @@ from compatgate.fleet import node_features
 from compatgate.fleet.fleet import Fleet
 from compatgate.fleet.groups import read_members
 from compatgate.kube.client import Client
+from compatgate.kube.gathering import Gathering
 from compatgate.kube.informer import BRIEF_WATCH, Informer, Selection
 from compatgate.kube.resources import (
     CONFIG_MAPS,
@@ -34,6 +35,9 @@ from compatgate.placement.pods import is_gated, is_terminating
 from controller.audit.pods import AuditedPods
 from controller.placed.pods import PLACED_PODS, PlacedReader
 
+# A gate can come from anywhere, with or without our label; but a gated pod has no node.
+_UNBOUND_PODS = Selection(PODS, fields="spec.nodeName=", gathering=Gathering(0.05, above=100))
+
 
 class Caches:
     def __init__(self, client: Client, config: Configuration, namespace: str) -> None:
@@ -45,8 +49,7 @@ class Caches:
         )
         self.profiles = Profiles(client, config, namespace)
         self.policies = Policies(client)
-        # A gate can come from anywhere, with or without our label; but a gated pod has no node.
-        self.gated = Informer(client, Selection(PODS, fields="spec.nodeName="), _if_gated)
+        self.gated = Informer(client, _UNBOUND_PODS, _if_gated)
         self.placed = Informer(client, PLACED_PODS, PlacedReader())
         self.audited = AuditedPods(partial(Informer, client), self.profiles)
         self.daemon_sets = Informer(client, Selection(DAEMON_SETS, page_size=100), read_daemon_set)

@@ -123,7 +123,8 @@ class GateReconciler(Reconciler[Key]):
         failing = any(image.failure for image in needs.images)
         progress.failing_since = (progress.failing_since or now) if failing else None
         progress.reading_since = progress.reading_since or (now if needs.unread else None)
-        needs = replace(needs, failing_since=progress.failing_since, reading_since=progress.reading_since)
+        if progress.failing_since or progress.reading_since:
+            needs = replace(needs, failing_since=progress.failing_since, reading_since=progress.reading_since)
         with self.caches.view() as cluster:
             decided = decide(pod, needs, profile, cluster, now)
             progress.decided = time.monotonic()
@@ -200,7 +201,9 @@ class GateReconciler(Reconciler[Key]):
             self.loop.queue.add(key, lane=Lane.NORMAL if progress and progress.held_for else Lane.URGENT)
 
     def _wake_pending(self) -> None:
-        self._wake(key for key, progress in self._progress.copy().items() if progress.pending_since)
+        """A pass that is under way may be about to hold its pod for the lapse that has just ended."""
+        known, active = self._progress.copy().items(), self.loop.queue.is_active
+        self._wake(key for key, progress in known if active(key) or progress.pending_since)
 
     def _pod_changed(self, key: Key, _old: Json | None, new: Json | None) -> None:
         if new is None:

@@ -12,7 +12,7 @@ from compatgate.kube.connection import Connection
 from compatgate.kube.decoding import decode
 from compatgate.kube.errors import ApiError, Fenced, NotFound, Unreachable, error_for
 from compatgate.kube.resources import Resource
-from compatgate.kube.transport import Drained
+from compatgate.kube.transport import Follower
 from compatgate.objects import Json
 
 JSON_PATCH = "application/json-patch+json"
@@ -116,7 +116,7 @@ class Client:
         fields: str,
         version: str,
         seconds: int,
-        drained: Drained | None = None,
+        follower: Follower | None = None,
     ) -> Iterator[tuple[str, Json]]:
         """One request's events, bookmarks included. Silence for longer than `seconds` is an error."""
         query = {
@@ -128,7 +128,7 @@ class Client:
             "timeoutSeconds": str(seconds),
         }
         path = _with_query(resource.path(namespace), query)
-        with closing(self._send("GET", path, b"", "", seconds + _WATCH_SLACK, drained=drained)) as parts:
+        with closing(self._send("GET", path, b"", "", seconds + _WATCH_SLACK, follower=follower)) as parts:
             for line in _lines(parts):
                 event = _decode(line)
                 if event["type"] == "ERROR":
@@ -168,7 +168,7 @@ class Client:
         content_type: str,
         timeout: float,
         accept: str = "application/json",
-        drained: Drained | None = None,
+        follower: Follower | None = None,
     ) -> Generator[bytes, None, None]:
         """The parts of a successful answer's body."""
         headers = {"Accept": accept, "User-Agent": self._agent}
@@ -179,7 +179,7 @@ class Client:
             for may_reload in (True, False):
                 signed = headers | self.connection.authorization()
                 with closing(
-                    self.connection.transport.exchange(method, path, signed, body, timeout, check, drained)
+                    self.connection.transport.exchange(method, path, signed, body, timeout, check, follower)
                 ) as parts:
                     head, first = next(parts)
                     if head.status < 300:

@@ -14,7 +14,9 @@ from compatgate.kube.backoff import backoff
 from compatgate.kube.client import PAGE_SIZE, Client
 from compatgate.kube.currency import Currency, Staleness
 from compatgate.kube.errors import ApiError, Gone, NotFound
+from compatgate.kube.gathering import AT_ONCE, Gathering, Pacer
 from compatgate.kube.resources import Resource
+from compatgate.kube.transport import Follower
 from compatgate.objects import Json, Key, key_of
 
 log = logging.getLogger(__name__)
@@ -41,6 +43,7 @@ class Selection:
     """For logs and metrics, where the resource's own would be ambiguous."""
     watch_seconds: int = 20
     """The longest watch, and so the longest that a connection can be dead in silence and go unnoticed."""
+    gathering: Gathering = AT_ONCE
 
 
 @dataclass(frozen=True, slots=True)
@@ -201,10 +204,12 @@ class Informer(Generic[T]):
         started, before = time.monotonic(), self.version
         seconds = random.randint(s.watch_seconds * 3 // 4, s.watch_seconds)
         self._currency.watching(started, seconds)
-        drained = partial(self._drained, stop)
-        events = self._client.watch(s.resource, s.namespace, s.labels, s.fields, before, seconds, drained)
+        pacer = Pacer(s.gathering)
+        follower = Follower(partial(self._drained, stop), pacer.pause)
+        events = self._client.watch(s.resource, s.namespace, s.labels, s.fields, before, seconds, follower)
         for kind, obj in events:
             self._go_on(stop)
+            pacer.count()
             version = obj["metadata"]["resourceVersion"]
             if kind == "DELETED":
                 self._store(key_of(obj), None)

@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import math
 import threading
 import time
 from collections import OrderedDict
@@ -62,7 +63,8 @@ class _Ready(Generic[K]):
 class WorkQueue(Generic[K]):
     def __init__(self, tenant: Callable[[K], str] = namespace_of) -> None:
         self._lock = threading.Lock()
-        self._work = threading.Condition(self._lock)
+        self._sleepers: dict[threading.Condition, float] = {}
+        """Idle workers, each with the time at which it wakes by itself."""
         self._idle = threading.Condition(self._lock)
         self._ready = _Ready(tenant)
         self._wanted: dict[K, Lane] = {}
@@ -83,7 +85,7 @@ class WorkQueue(Generic[K]):
         lane = Lane.URGENT if urgent else lane
         with self._lock:
             if delay <= 0:
-                self._want(key, lane)
+                self._wake(self._want(key, lane))
             elif key not in self._wanted:
                 self._set_timer(key, time.monotonic() + delay, lane)
 
@@ -92,15 +94,15 @@ class WorkQueue(Generic[K]):
         with self._lock:
             while not self._closed:
                 now = time.monotonic()
-                self._fire_timers(now)
+                fired = self._fire_timers(now)
                 if self._ready.size:
                     key = self._ready.pop()
                     self._active[key] = now, self._wanted.pop(key)
-                    if self._due:
-                        # This thread may have been the only one that was watching the clock.
-                        self._work.notify()
+                    self._wake(min(fired, self._ready.size))
+                    # This thread may have been the one that was watching the clock.
+                    self._wake(self._unwatched())
                     return key
-                self._work.wait(self._timers[0][0] - now if self._timers else None)
+                self._sleep(now)
             return None
 
     def done(self, key: K) -> None:
@@ -108,7 +110,7 @@ class WorkQueue(Generic[K]):
             del self._active[key]
             if key in self._wanted:
                 self._ready.put(key, self._wanted[key])
-                self._work.notify()
+                self._wake(1)
             elif not self._active and not self._ready.size:
                 self._idle.notify_all()
 
@@ -131,28 +133,45 @@ class WorkQueue(Generic[K]):
     def drain(self, timeout: float) -> bool:
         """Cut every present delay short, and wait until nothing is ready or being worked on."""
         with self._lock:
-            self._fire_timers(float("inf"))
+            self._wake(self._fire_timers(math.inf))
             return self._idle.wait_for(lambda: not self._active and not self._ready.size, timeout)
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            self._work.notify_all()
+            self._wake(len(self._sleepers))
 
-    def _want(self, key: K, lane: Lane) -> None:
+    def _sleep(self, now: float) -> None:
+        bell, watches = threading.Condition(self._lock), self._unwatched()
+        self._sleepers[bell] = self._timers[0][0] if watches else math.inf
+        bell.wait(self._timers[0][0] - now if watches else None)
+        self._sleepers.pop(bell, None)
+
+    def _wake(self, count: int) -> None:
+        """The last to fall asleep go first, so that a light load keeps to a few warm threads."""
+        for _ in range(min(count, len(self._sleepers))):
+            self._sleepers.popitem()[0].notify()
+
+    def _unwatched(self) -> bool:
+        """Whether the next timer would wake nobody."""
+        return bool(self._timers) and self._timers[0][0] < min(self._sleepers.values(), default=math.inf)
+
+    def _want(self, key: K, lane: Lane) -> bool:
+        """Whether there is now one more key to take."""
         lane = min(lane, self._due.pop(key, (0.0, lane))[1])
         before = self._wanted.get(key)
         if before is not None and before <= lane:
-            return
+            return False
         self._wanted[key] = lane
-        if key not in self._active:
-            if before is not None:
-                self._ready.remove(key, before)
-            self._ready.put(key, lane)
-            self._work.notify()
+        if key in self._active:
+            return False
+        if before is not None:
+            self._ready.remove(key, before)
+        self._ready.put(key, lane)
+        return before is None
 
     def _set_timer(self, key: K, due: float, lane: Lane) -> None:
-        due_before, lane_before = self._due.get(key, (float("inf"), lane))
+        due_before, lane_before = self._due.get(key, (math.inf, lane))
         self._due[key] = min(due, due_before), min(lane, lane_before)
         if due >= due_before:
             return
@@ -160,11 +179,12 @@ class WorkQueue(Generic[K]):
         if len(self._timers) > 2 * len(self._due) + 64:
             # A timer that was overtaken stays in the heap until its time, which may be an hour away.
             self._timers = sorted((at, next(self._order), key) for key, (at, _) in self._due.items())
-        if self._timers[0][0] == due:
-            self._work.notify()
+        self._wake(self._unwatched())
 
-    def _fire_timers(self, now: float) -> None:
+    def _fire_timers(self, now: float) -> int:
+        fired = 0
         while self._timers and self._timers[0][0] <= now:
             due, _, key = heapq.heappop(self._timers)
             if (entry := self._due.get(key)) and entry[0] == due:
-                self._want(key, entry[1])
+                fired += self._want(key, entry[1])
+        return fired

@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import httptools
@@ -21,10 +22,17 @@ _CONNECT_SECONDS = 5.0
 _IDLE_SECONDS = 60.0
 _MOST_IDLE = 64
 _READ_BYTES = 65536
+_MOST_PARTS = 128
 _PULSE_SECONDS = 0.2
 
-Drained = Callable[[float, bool], None]
-"""Told a time at which all that had arrived was handled, and whether nothing had come for a while."""
+
+class Follower(NamedTuple):
+    """The reader of a long answer."""
+
+    drained: Callable[[float, bool], None]
+    """Told a time at which all that had arrived was handled, and whether nothing had come for a while."""
+    pause: Callable[[], float]
+    """How long to let more arrive, when something comes after it had caught up."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,28 +72,36 @@ class _Stream:
 
     connection: socket.socket
     timeout: float
-    drained: Drained
+    follower: Follower
     next_pulse: float = 0.0
 
     def read(self) -> bytes:
         began, silent = time.monotonic(), False
         if not self.next_pulse:
-            self.connection.settimeout(_PULSE_SECONDS)
+            self.connection.setblocking(False)
             self.next_pulse = began + _PULSE_SECONDS
         while True:
             now = time.monotonic()
-            if (silent or now >= self.next_pulse) and not _readable(self.connection):
+            if not _readable(self.connection):
                 if now - began > self.timeout:
                     raise TimeoutError("the connection has gone silent")
-                self.drained(now, silent)
-                self.next_pulse = now + _PULSE_SECONDS
-            try:
-                return self.connection.recv(_READ_BYTES)
-            except TimeoutError as error:
-                # The kernel's own has a number, and means that the connection is dead.
-                if error.errno:
-                    raise
-                silent = True
+                if silent or now >= self.next_pulse:
+                    self.follower.drained(now, silent)
+                    self.next_pulse = now + _PULSE_SECONDS
+                if silent := not _readable(self.connection, _PULSE_SECONDS):
+                    continue
+                if pause := self.follower.pause():
+                    time.sleep(pause)
+            if parts := self._arrived():
+                return b"".join(parts)
+
+    def _arrived(self) -> list[bytes]:
+        """All at once, since each call of `recv` hands the interpreter to another thread."""
+        parts: list[bytes] = []
+        with suppress(ssl.SSLWantReadError, BlockingIOError):
+            while len(parts) < _MOST_PARTS and (not parts or parts[-1]):
+                parts.append(self.connection.recv(_READ_BYTES))
+        return parts
 
 
 class Transport:
@@ -113,7 +129,7 @@ class Transport:
         body: bytes,
         timeout: float,
         last_check: Callable[[], None] | None = None,
-        drained: Drained | None = None,
+        follower: Follower | None = None,
     ) -> Generator[tuple[Head, bytes], None, None]:
         """Yields the head with each part of the body, at least once. `timeout` bounds each silence.
 
@@ -126,7 +142,7 @@ class Transport:
         head = "\r\n".join([*lines, f"Content-Length: {len(body)}", "", ""]).encode()
         connection, received = self._connection(timeout), _Received()
         parser = received.parser = httptools.HttpResponseParser(received)
-        stream = _Stream(connection, timeout, drained) if drained else None
+        stream = _Stream(connection, timeout, follower) if follower else None
         untouched = True
         try:
             if last_check:
@@ -190,9 +206,9 @@ class Transport:
         )
 
 
-def _readable(connection: socket.socket) -> bool:
+def _readable(connection: socket.socket, within: float = 0) -> bool:
     if not hasattr(select, "poll"):
-        return bool(select.select([connection], [], [], 0)[0])
+        return bool(select.select([connection], [], [], within)[0])
     poll = select.poll()
     poll.register(connection, select.POLLIN)
-    return bool(poll.poll(0))
+    return bool(poll.poll(1000 * within))

@@ -9,6 +9,7 @@ from compatgate.cluster.profiles import NamespaceChoice, Profiles
 from compatgate.cluster.references import LIVE_PODS
 from compatgate.decision.admit import is_exempt
 from compatgate.decision.running import running_view, unchecked
+from compatgate.kube.gathering import Gathering
 from compatgate.kube.informer import Informer, Selection
 from compatgate.kube.resources import PODS
 from compatgate.objects import Json, Key
@@ -17,7 +18,9 @@ from compatgate.placement.receipt import receipt_of
 from compatgate.placement.view import PodView
 from controller.sharing import Sharer
 
-_BOUND: Final = Selection(PODS, fields=f"spec.nodeName!=,{LIVE_PODS}", page_size=250, name="audited-pods")
+_BOUND: Final = Selection(
+    PODS, fields=f"spec.nodeName!=,{LIVE_PODS}", page_size=250, name="audited-pods", gathering=Gathering(0.15)
+)
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,6 +6,7 @@ from typing import Final
 
 from compatgate.cluster.references import labels_required_by
 from compatgate.decision.running import still_had
+from compatgate.kube.gathering import Gathering
 from compatgate.kube.informer import Selection
 from compatgate.kube.resources import PODS
 from compatgate.names import (
@@ -29,6 +30,7 @@ PLACED_PODS: Final = Selection(
     labels=f"{STATE_LABEL} in ({State.PLACED},{State.UNCONSTRAINED},{State.UNVERIFIED})",
     page_size=250,
     name="placed-pods",
+    gathering=Gathering(0.15),
 )
 
 

@@ -32,6 +32,24 @@ def test_one_stale_cache_holds_pods_and_pauses_labels_and_evictions(cache):
     assert list(settle(rig)) == ["web"]
 
 
+def test_a_lapse_that_ends_between_a_decision_and_its_hold_still_wakes_the_pod():
+    rig = start()
+    rig.node("fits", "AVX2")
+    nodes, hold = rig.caches.nodes, rig.gate._hold
+    nodes.staleness = lambda: Staleness(2, "behind")
+
+    def catch_up_and_hold(*arguments):
+        nodes.staleness = lambda: None
+        for handler in nodes._current_handlers:
+            handler()
+        rig.gate._hold = hold
+        return hold(*arguments)
+
+    rig.gate._hold = catch_up_and_hold
+    create(rig, "web", "AVX2")
+    assert len(work(rig.gate)) == 2
+
+
 def test_a_new_pod_goes_before_those_that_a_new_leader_has_found():
     rig = start()
     for number in range(50):

@@ -133,7 +133,7 @@ def test_releases_that_are_late_are_written_many_at_once(client, namespace, prox
     proxy.refuse = lambda *_: together.wait(60) and None
     for number in range(8):
         late = event("late", f"pod-{number}", namespace)
-        recorder.record(replace(late, at=late.at - 10))
+        recorder.record(replace(late, at=late.at - 60))
     recorder.loop.start()
     assert recorder.loop.queue.drain(90)
     recorder.loop.stop(30)

@@ -1,9 +1,11 @@
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 
 from compatgate.kube.errors import Conflict, Fenced, TooManyRequests
+from compatgate.kube.gathering import AT_ONCE, Gathering, Pacer
 from compatgate.kube.informer import Informer, Selection
 from compatgate.kube.resources import CONFIG_MAPS
 from compatgate.objects import Key
@@ -32,6 +34,34 @@ def test_it_reads_every_page_reports_only_real_changes_and_survives_a_strange_ob
         assert changes[4:] == [("b", 2, 20), ("d", 4, None)]
     finally:
         stop.set()
+
+
+def test_a_watch_that_gathers_misses_nothing_and_keeps_the_order(client):
+    namespace, stop, seen = Namespace.new(client).name, threading.Event(), []
+    selection = Selection(CONFIG_MAPS, namespace, gathering=Gathering(0.1))
+    informer = Informer(client, selection, lambda obj: obj["data"]["n"])
+    informer.on_change(lambda _key, _old, new: seen.append(new))
+    informer.start(stop)
+    try:
+        assert informer.synced.wait(60)
+        for number in range(40):
+            data = {"n": number * "x", "ballast": "x" * 3000 * number}
+            client.create(CONFIG_MAPS, {"metadata": {"name": f"m{number}"}, "data": data}, namespace)
+        wait_for(lambda: len(seen) == 40 and informer.current(), "every change")
+        assert list(map(len, seen)) == list(range(40))
+    finally:
+        stop.set()
+
+
+def test_a_watch_gathers_only_while_it_is_busy(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr("compatgate.kube.gathering.time", SimpleNamespace(monotonic=lambda: now[0]))
+    pacer, pauses = Pacer(Gathering(0.05, above=3)), []
+    for now[0] in (0.0, 0.1, 0.2, 0.3, 2.0):
+        pacer.count()
+        pauses.append(pacer.pause())
+    assert pauses == [0, 0, 0.05, 0.05, 0]
+    assert (Pacer(Gathering(0.05)).pause(), Pacer(AT_ONCE).pause()) == (0.05, 0)
 
 
 def test_a_name_cannot_reach_another_path(client):

@@ -1,3 +1,4 @@
+import random
 import threading
 import time
 
@@ -32,6 +33,30 @@ def test_the_earliest_delay_wins():
     for delay in (3600, 0.01, 3600):
         queue.add("soon", delay)
     assert queue.take() == "soon"
+
+
+def test_each_timer_finds_a_worker_while_the_others_are_busy():
+    together = threading.Barrier(7)
+    loop = Loop("test", lambda _key: together.wait(60) and Done(), workers=6)
+    loop.start()
+    loop.queue.add("far", 3600)
+    for key, delay in enumerate([0.03, 0.02, 0.02, 0.02, 0.01, 0]):
+        loop.queue.add(key, delay)
+    together.wait(60)
+    loop.stop(30)
+    assert loop.errors == 0
+
+
+def test_no_key_is_left_among_idle_workers():
+    chance, done = random.Random(1), []
+    loop = Loop("test", lambda key: done.append(key) or Done(), workers=8)
+    loop.start()
+    for first in range(0, 300, 10):
+        for key in range(first, first + 10):
+            loop.queue.add(key, chance.choice([0, 0, 0.001, 0.003]))
+        wait_for(lambda count=first + 10: len(done) == count, "every key")
+    loop.stop(30)
+    assert sorted(done) == list(range(300))
 
 
 def test_closing_wakes_those_who_wait():

@@ -27,7 +27,7 @@ _GIVE_UP_AFTER = 3600.0
 # A pod that has just been released is being scheduled, and its event should not compete with that.
 _YIELD_SECONDS = 0.03
 # For the same reason few such events are written at once, until they are so late that they must catch up.
-_UNHURRIED_WRITERS, _UNHURRIED_SECONDS = 2, 5.0
+_UNHURRIED_WRITERS, _UNHURRIED_SECONDS = 2, 30.0
 _FIRST_REPEAT, _SLOWEST_REPEAT = 10.0, 600.0
 _FREE_CHANGES, _SLOWEST_CHANGE = 25, 60.0
 
