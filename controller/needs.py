@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from compatgate.config.model import Profile
-from compatgate.decision.needs import Needs, needs_of
-from compatgate.decision.sourcing import Sources, queries_for
+from compatgate.decision.needs import Needs
+from compatgate.decision.replicas import Replicas
+from compatgate.decision.sourcing import Sources
 from compatgate.image.answers import Answer, Query
 from compatgate.objects import Key
 from compatgate.placement.view import PodView
@@ -19,6 +20,7 @@ class NeedsReader:
     caches: Caches
     look_up: Callable[[Query], Answer | None]
     binaries: BinariesReader | None = None
+    _replicas: Replicas = field(default_factory=Replicas)
     _followers: list[tuple[Topics[Query], Callable[[Iterable[Key]], None]]] = field(default_factory=list)
 
     def follower(self, wake: Callable[[Iterable[Key]], None]) -> Topics[Query]:
@@ -33,10 +35,11 @@ class NeedsReader:
     def read(self, key: Key, pod: PodView, profile: Profile, topics: Topics[Query]) -> Needs:
         readings = (self.binaries or self.caches.readings).get
         sources = Sources(key.namespace, self.caches.policies.current(), readings)
-        queries = queries_for(pod, sources, profile)
+        replica = self._replicas.of(pod, sources, profile)
+        queries = replica.queries()
         # Follow before reading, or a change that falls between the two would wake nobody.
         topics.follow(key, queries)
-        needs = needs_of(pod, {query.image: self.look_up(query) for query in queries}, sources, profile)
+        needs = replica.needs({query.image: self.look_up(query) for query in queries})
         if self.binaries:
             for request in needs.unread:
                 self.binaries.want(request, next(query for query in queries if query.image == request.image))

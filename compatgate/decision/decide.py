@@ -119,7 +119,6 @@ def _release(
     placement: Placement | None,
     notes: tuple[Note, ...],
 ) -> Release:
-    checked = tuple(image.checked() for image in needs.images)
     unverified = tuple(
         (EventReason.RELEASED_UNVERIFIED, wording.given_up(image, pod.never_pulls(image.image)))
         for image in needs.images
@@ -133,7 +132,7 @@ def _release(
     }
     change = Change(
         State.UNVERIFIED if unverified else State.PLACED if placement else State.UNCONSTRAINED,
-        _receipt(pod, checked, placement),
+        _receipt(pod, needs.checked, placement),
         placement.narrowing if placement else Narrowing(),
         _tolerations(pod, profile, cluster),
         pins,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from compatgate.config.model import Profile
 from compatgate.decision.outcomes import Note
@@ -57,7 +58,7 @@ class ImageNeeds:
         return CheckedImage(name, self.digest, self.artifacts, claims, unverified=not self.known)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Needs:
     images: tuple[ImageNeeds, ...] = ()
     failing_since: float | None = None
@@ -65,35 +66,39 @@ class Needs:
     reading_since: float | None = None
     """The same for the wait on what is `unread`."""
 
-    @property
+    @cached_property
     def known(self) -> bool:
         return all(image.known for image in self.images)
 
-    @property
+    @cached_property
     def unread(self) -> list[ReadRequest]:
         return [request for image in self.images for request in image.unread]
 
-    @property
+    @cached_property
     def claims(self) -> list[tuple[str, Claim]]:
         """Each with its image."""
         return [(image.image, claim) for image in self.images for claim in image.claims]
 
-    @property
+    @cached_property
     def requirements(self) -> tuple[Requirement, ...]:
         return tuple(dict.fromkeys(claim.requirement for image in self.images for claim in image.claims))
 
-    @property
+    @cached_property
     def platforms(self) -> Set[str] | None:
         """Those that the source `Platform` leaves, if it says anything."""
         built = [set(c.requirement.specs) for _, c in self.claims if c.source is Source.PLATFORM]
         return set.intersection(*built) if built else None
 
-    @property
+    @cached_property
     def beyond_platform(self) -> tuple[Requirement, ...]:
         """Those that only the controller can turn into affinity."""
         return tuple(dict.fromkeys(c.requirement for _, c in self.claims if c.source is not Source.PLATFORM))
 
-    @property
+    @cached_property
+    def checked(self) -> tuple[CheckedImage, ...]:
+        return tuple(image.checked() for image in self.images)
+
+    @cached_property
     def declared(self) -> bool:
         """Whether only nodes known to fit will do."""
         return not all(requirement.inferred for requirement in self.beyond_platform)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Final, NamedTuple
 
 import orjson
@@ -68,16 +69,7 @@ def receipt_of(pod: Json, copied: bool = False) -> Receipt | None:
         data = orjson.loads(annotations_of(pod)[DECISION_ANNOTATION])
         if data["version"] != VERSION or not (copied or data["podUID"] == pod["metadata"]["uid"]):
             return None
-        return Receipt(
-            images=tuple(map(_read_image, data["images"])),
-            form=Form(data["form"]) if "form" in data else None,
-            nodes=int(data["nodes"]) if "nodes" in data else None,
-            own_terms=tuple(
-                (int(expressions), int(fields)) for expressions, fields in data.get("ownTerms", ())
-            ),
-            preferred=int(data.get("preferred", 0)),
-            checksum=str(data["checksum"]) if "checksum" in data else None,
-        )
+        return _read_shared(orjson.dumps(data | {"podUID": None, "at": None}))
     except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
         return None
 
@@ -86,6 +78,20 @@ def released_at(pod: Json) -> float:
     """Of a pod that has a receipt; 0 if that does not say. It is no part of one, as replicas share theirs."""
     at = orjson.loads(annotations_of(pod)[DECISION_ANNOTATION]).get("at")
     return at if type(at) is int and 0 < at < 2**33 else 0
+
+
+@lru_cache(16)
+def _read_shared(text: bytes) -> Receipt:
+    """The part that replicas have alike."""
+    data = orjson.loads(text)
+    return Receipt(
+        images=tuple(map(_read_image, data["images"])),
+        form=Form(data["form"]) if "form" in data else None,
+        nodes=int(data["nodes"]) if "nodes" in data else None,
+        own_terms=tuple((int(expressions), int(fields)) for expressions, fields in data.get("ownTerms", ())),
+        preferred=int(data.get("preferred", 0)),
+        checksum=str(data["checksum"]) if "checksum" in data else None,
+    )
 
 
 def _write_image(image: CheckedImage) -> Json:
