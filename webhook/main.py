@@ -1,6 +1,5 @@
 """compatgate-webhook: wires the parts together."""
 
-import logging
 import threading
 from functools import partial
 from pathlib import Path
@@ -25,9 +24,7 @@ from compatgate.runtime.process import collect_less_often, stop_on_signal
 from compatgate.runtime.tls import ServingCertificate
 from webhook.admission import Admission
 from webhook.app import create_app
-from webhook.server import WebhookServer, Worker
-
-log = logging.getLogger(__name__)
+from webhook.server import WebhookServer
 
 
 @click.command(cls=ServerCommand)
@@ -56,48 +53,30 @@ def main(
     namespace: str,
     ops_address: Address,
 ) -> None:
-    """Gate new pods whose images carry a compatibility artifact."""
-    client = Client.connect(kubeconfig, agent="compatgate-webhook")
-    metrics, platforms = new_registry(), NodePlatforms.watching(client, config)
-    # It starts no thread and opens no connection before its first use, so it is safe to fork.
+    """Gate new pods whose images need something of a node."""
+    collect_less_often()
+    stop, never = stop_on_signal(), threading.Event()
+    client, metrics = Client.connect(kubeconfig, agent="compatgate-webhook"), new_registry()
+    platforms, readings = NodePlatforms.watching(client, config), RecordedReadings(client, namespace)
+    profiles, policies = Profiles(client, config, namespace), Policies(client)
     lookups = Lookups(
         config.registries, partial(find_secret, client), namespace, metrics, platforms=platforms.all
     )
+    informers: list[Informer[Any]] = [profiles.informer, platforms.informer, *policies.informers]
+    if any(Source.BINARIES in profile.sources for profile in config.profiles):
+        informers.append(readings.informer)
+    export_informers(informers, metrics)
+    certificate = ServingCertificate(cert_dir, metrics)
+    server = WebhookServer(address, certificate.context)
 
-    def build() -> Worker:
-        collect_less_often()
-        draining, never = threading.Event(), threading.Event()
-        certificate = ServingCertificate(cert_dir, metrics)
-        profiles, policies = Profiles(client, config, namespace), Policies(client)
-        informers: list[Informer[Any]] = [profiles.informer, platforms.informer, *policies.informers]
-        readings = RecordedReadings(client, namespace)
-        if any(Source.BINARIES in profile.sources for profile in config.profiles):
-            informers.append(readings.informer)
-        app = create_app(
-            Admission(config.webhook, namespace, lookups, profiles, policies, platforms, readings.get),
-            metrics,
-        )
-        export_informers(informers, metrics)
+    def ready() -> list[str]:
+        leaving = ["shutting down"] if stop.is_set() else []
+        return [*leaving, *certificate.faults(), *caches_whole(informers)]
 
-        def ready() -> list[str]:
-            leaving = ["shutting down"] if draining.is_set() else []
-            return [*leaving, *certificate.faults(), *caches_whole(informers)]
-
-        serve_ops(ops_address, metrics, none_stuck(informers), ready)
-        certificate.start(never)
-        for informer in informers:
-            informer.start(never)
-        return Worker(app, certificate.context, draining)
-
-    if _certificate_arrives(cert_dir / "tls.crt"):
-        WebhookServer(address, cert_dir, drain_seconds, build).run()
-
-
-def _certificate_arrives(path: Path) -> bool:
-    """gunicorn will not start without the file, and on a first install it may not have been issued yet."""
-    stop = stop_on_signal()
-    if not path.exists():
-        log.warning("waiting for the certificate", extra={"path": str(path)})
-    while not path.exists() and not stop.wait(0.2):
-        pass
-    return not stop.is_set()
+    serve_ops(ops_address, metrics, none_stuck([*informers, server]), ready)
+    certificate.start(never)
+    for informer in informers:
+        informer.start(never)
+    admission = Admission(config.webhook, namespace, lookups, profiles, policies, platforms, readings.get)
+    server.run(create_app(admission, metrics), stop, drain_seconds)
+    lookups.close()

@@ -29,13 +29,18 @@ _CONTAINERS = [
 _CLAUSES = [{"key": str, "operator": str, "values": [str]}]
 _TERMS = {"nodeSelectorTerms": [{"matchExpressions": _CLAUSES, "matchFields": _CLAUSES}]}
 _POD = {
-    "metadata": {"labels": {...: str}, "annotations": {...: str}, "ownerReferences": [{}]},
+    "metadata": {
+        "namespace": str,
+        "labels": {...: str},
+        "annotations": {...: str},
+        "ownerReferences": [{"name": str}],
+    },
     "spec": {
         "containers": _CONTAINERS,
         "initContainers": _CONTAINERS,
         "imagePullSecrets": [{"name": str}],
         "schedulingGates": [{"name": str}],
-        "tolerations": [{"key": str, "operator": str, "value": str, "effect": str}],
+        "tolerations": [{"key": str, "operator": str, "value": str, "effect": str, "tolerationSeconds": int}],
         "volumes": [{"image": {"reference": str}}],
         "nodeName": str,
         "nodeSelector": {...: str},
@@ -98,7 +103,7 @@ def write_response(uid: str, result: Admit | Reject) -> bytes:
 
 
 def _check(value: Any, shape: Any, path: str) -> None:
-    expected: Any = str if shape is str else type(shape)
+    expected: Any = shape if isinstance(shape, type) else type(shape)
     if not isinstance(value, expected):
         raise MalformedReview(plain(f"{path} is missing or of the wrong type", 200))
     if isinstance(shape, list):

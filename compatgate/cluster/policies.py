@@ -70,9 +70,13 @@ class Policies:
     def get(self, key: Key) -> StoredPolicy | None:
         return self._by_resource[resource_of(key)].get(key)
 
+    def listed(self) -> bool:
+        """Until both kinds are, `current` may have to ask the API server."""
+        return not self._unlisted()
+
     def current(self) -> PolicySet | None:
         """None while a policy may exist that has not been seen."""
-        if unlisted := [each.name for each in self.informers if each.absent or not each.synced.is_set()]:
+        if unlisted := self._unlisted():
             served = self._served()
             if served is None or not served.isdisjoint(unlisted):
                 return None
@@ -83,6 +87,9 @@ class Policies:
                 stored = [each for informer in self.informers for each in informer.snapshot().values()]
                 self._set = PolicySet(each.policy for each in stored)
             return self._set
+
+    def _unlisted(self) -> list[str]:
+        return [each.name for each in self.informers if each.absent or not each.synced.is_set()]
 
     def _served(self) -> frozenset[str] | None:
         """The kinds that exist now. An informer looks for a missing one only every few seconds."""

@@ -1,6 +1,5 @@
 """Faults under a stream of pods. Leaving a `Stream` asserts that each pod is bound where it may be."""
 
-import os
 import signal
 
 import pytest
@@ -58,17 +57,11 @@ def test_a_terminated_leader_gives_up_the_lease_as_it_exits(sandbox, stream):
         stream.wait_until_flowing()
 
 
-def test_a_killed_webhook_worker_is_replaced(sandbox, stream):
-    webhook = sandbox.product.webhook
-
+def test_a_killed_webhook_comes_back_on_its_port(sandbox, stream):
     with stream:
         stream.wait_until_flowing()
-        victim, *_ = webhook.children()
-        os.kill(victim, signal.SIGKILL)
-        wait_for(lambda: set(webhook.children()) - {victim}, "a new worker")
+        sandbox.product.restart(["webhook"])
         stream.wait_until_flowing()
-
-    assert webhook.wait_ready().running
 
 
 def test_a_terminated_webhook_turns_unready_but_answers_until_it_has_drained(sandbox, stream):

@@ -27,6 +27,18 @@ def test_a_thousand_pods_in_many_namespaces_cost_one_look_up(repo, front, client
     assert client.metrics.get_sample_value("compatgate_lookup_duration_seconds_count") == 1
 
 
+def test_answers_are_at_hand_only_if_none_is_worth_waiting_for(repo, front, client, clock):
+    repo.image(AVX)
+    known, slow = Query(repo.at(front)), Query(f"{front.address}/slow")
+    answer = client.ask(known.image, namespace="")
+    front.hang("/slow")
+    assert client.lookups.at_hand([known, slow]) is None
+    assert client.count("lookup_cache", "hit") == 0
+    assert client.lookups.at_hand([known]) == {known: answer}
+    assert client.count("lookup_cache", "hit") == 1
+    front.mend()
+
+
 def test_an_expired_answer_is_not_served_and_content_is_not_fetched_again(repo, front, client, clock):
     repo.image(AVX)
     first = client.ask(repo.at(front))

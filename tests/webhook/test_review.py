@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 
 from compatgate.config.model import Profile
 from compatgate.decision.admit import is_exempt
-from compatgate.decision.sourcing import Sources, queries_for
+from compatgate.decision.replicas import Replicas
+from compatgate.decision.sourcing import Sources
 from compatgate.placement.view import view_of
 from sandbox.objects import label_in, pod, required
 from tests.decision.cases import FOUND
@@ -22,7 +23,11 @@ def review(**request):
         schedulingGates=[],
         imagePullSecrets=[{"name": "s"}],
         affinity=required(label_in("zone", "a")),
+        tolerations=[{"key": "k", "tolerationSeconds": 5}],
     )
+    body["metadata"]["ownerReferences"] = [
+        {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "d", "controller": True}
+    ]
     usual = {"uid": "u", "namespace": "shop", "operation": "CREATE", "kind": {"kind": "Pod"}, "object": body}
     return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": usual | request}
 
@@ -52,9 +57,7 @@ def test_a_damaged_review_is_either_called_malformed_or_answered(data):
         assert str(error)
         return
     if read.pod and not is_exempt(read.pod):
-        answers = {
-            query.image: FOUND
-            for query in queries_for(view_of(read.pod), Sources(read.namespace), Profile(name="p"))
-        }
+        replica = Replicas().of(view_of(read.pod), Sources(read.namespace), Profile(name="p"))
+        answers = {query.image: FOUND for query in replica.queries()}
         result = admit(read.pod, answers, Profile(name="p", nodeName="Rewrite"))
         assert orjson.loads(write_response(read.uid, result))["response"]["uid"] == read.uid

@@ -5,7 +5,7 @@ import threading
 import time
 import traceback
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from itertools import takewhile
 from typing import TypeVar
@@ -82,24 +82,20 @@ class Lookups:
     def get(self, query: Query) -> Answer | None:
         """Never blocks. None while there is no answer yet; `on_change` tells when there is."""
         with self._changed:
-            found = self._ask(query)
-            return self._serve(found) if isinstance(found, Entry) else found
+            return self._serve(self._ask(query))
+
+    def at_hand(self, queries: Iterable[Query]) -> dict[Query, Answer | None] | None:
+        """What `wait` would give, or None if it would block."""
+        with self._changed:
+            asked = {query: self._ask(query) for query in queries}
+            return None if _under_way(asked) else {query: self._serve(each) for query, each in asked.items()}
 
     def wait(self, queries: Iterable[Query], patience: float) -> dict[Query, Answer | None]:
         """Blocks until each query is answered, or its look-up is `patience` seconds old."""
         with self._changed:
             asked = {query: self._ask(query) for query in queries}
-            answers = {
-                q: self._serve(found) if isinstance(found, Entry) else found for q, found in asked.items()
-            }
-            awaited = [
-                (query, entry, entry.started)
-                for query, entry in asked.items()
-                if isinstance(entry, Entry)
-                and entry.started is not None
-                and isinstance(answers[query], Unknown | None)
-            ]
-            for query, entry, started in awaited:
+            answers = {query: self._serve(each) for query, each in asked.items()}
+            for query, entry, started in _under_way(asked):
                 while entry.started == started and not self._closed.is_set():
                     if not self._changed.wait(max(0.0, started + patience - time.monotonic())):
                         break
@@ -175,7 +171,9 @@ class Lookups:
         taken = sum(other.weight for other in in_use if other is not entry)
         return taken + weight <= self._settings.cache.max_entries + _OVERDRAFT
 
-    def _serve(self, entry: Entry) -> Answer | None:
+    def _serve(self, entry: Entry | Answer) -> Answer | None:
+        if not isinstance(entry, Entry):
+            return entry
         answer = entry.answer(entry.used)
         if answer is None:
             self._metrics.miss.inc()
@@ -258,6 +256,17 @@ class Lookups:
                     self._on_change(query)
                 except Exception:
                     log.exception("cannot pass on a look-up's answer", extra={"image": query.image})
+
+
+def _under_way(asked: Mapping[Query, Entry | Answer]) -> list[tuple[Query, Entry, float]]:
+    """The look-ups worth waiting for, each with its start."""
+    return [
+        (query, entry, entry.started)
+        for query, entry in asked.items()
+        if isinstance(entry, Entry)
+        and entry.started is not None
+        and isinstance(entry.answer(entry.used), Unknown | None)
+    ]
 
 
 def _used_since(moment: float, entry: Entry) -> bool:
