@@ -30,7 +30,7 @@ PLACED_PODS: Final = Selection(
     labels=f"{STATE_LABEL} in ({State.PLACED},{State.UNCONSTRAINED},{State.UNVERIFIED})",
     page_size=250,
     name="placed-pods",
-    gathering=Gathering(0.15),
+    gathering=Gathering(0.15, above=60),
 )
 
 

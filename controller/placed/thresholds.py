@@ -67,8 +67,13 @@ class ThresholdReconciler(Reconciler[Key]):
 
     def _add(self, key: Key, pod: PlacedPod, tolerations: tuple[Toleration, ...]) -> None:
         stored = self.api.find_pod(key)
+        now = stored and (
+            stored["metadata"]["uid"],
+            stored["spec"].get("nodeName", ""),
+            tolerations_of(stored),
+        )
         # If our copy is behind, the informer is about to bring this pod round again.
-        if stored and stored["metadata"]["uid"] == pod.uid and tolerations_of(stored) == pod.tolerations:
+        if stored and now == (pod.uid, pod.node, pod.tolerations):
             operations = append(stored, "tolerations", [toleration.as_json() for toleration in tolerations])
             self.api.patch_pod(stored, [unchanged_since(stored), *operations])
 

@@ -89,18 +89,23 @@ def test_a_pod_is_stranded_once_a_replacement_could_use_a_node_that_it_cannot():
     assert stranded.count() == 1
 
 
-def test_a_later_taint_that_satisfies_a_threshold_is_tolerated():
+@pytest.mark.parametrize(("bound_meanwhile", "added"), [({}, ["990"]), ({"nodeName": "a"}, [])])
+def test_a_later_taint_that_satisfies_a_threshold_is_tolerated_while_the_pod_is_unbound(
+    bound_meanwhile, added
+):
     rig = Rig()
     thresholds = watching(ThresholdReconciler(rig.context))
     rig.node("a", "AVX2")
-    place(rig, annotations={TOLERATIONS_ANNOTATION: "[{key: sla, operator: Gt, value: 950}]"})
+    body = place(rig, annotations={TOLERATIONS_ANNOTATION: "[{key: sla, operator: Gt, value: 950}]"})
+    rig.api.find_pod.return_value = body | {"spec": body["spec"] | bound_meanwhile}
     node = objects.node("b", taints=[{"key": "sla", "value": "990", "effect": "NoSchedule"}])
     see(
         rig.caches.nodes,
         node | {"metadata": node["metadata"] | {"uid": "b", "creationTimestamp": format_time(0)}},
     )
     work(thresholds)
-    assert [each["value"] for each in rig.api.patch_pod.call_args.args[1][1]["value"]] == ["990"]
+    patches = rig.api.patch_pod.call_args_list
+    assert [each["value"] for call in patches for each in call.args[1][1]["value"]] == added
 
 
 def test_a_wanted_label_is_recorded_before_it_is_written_to_the_nodes_that_fit():
