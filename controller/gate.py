@@ -161,8 +161,9 @@ class GateReconciler(Reconciler[Key]):
                 raise
             # The informer is about to bring the news; the timer is for when its watch has gone silent.
             return Again(_SOONEST)
+        notes = release.after_hold if progress.held_for else release.notes
         progress.released_version, progress.held_for = version, None
-        self.recorder.record(*(Event(key, progress.uid, reason, note) for reason, note in release.notes))
+        self.recorder.record(*(Event(key, progress.uid, reason, note) for reason, note in notes))
         self.on_release(change.state, max(0.0, time.time() - created_at(pod)))
         log.debug("released", extra={"pod": str(key), "state": change.state, "form": change.receipt.form})
         return Done()

@@ -1,6 +1,8 @@
 """Serves the webhook over TLS, from one event loop."""
 
 import asyncio
+import logging
+import math
 import socket
 import ssl
 import threading
@@ -12,6 +14,8 @@ import uvloop
 from aiohttp import web
 
 from compatgate.runtime.flags import Address
+
+log = logging.getLogger(__name__)
 
 # Longer than the API server's 90 s, so that it is never we who close a connection as a request is sent.
 _KEEPALIVE_SECONDS = 120
@@ -55,11 +59,12 @@ class WebhookServer:
         )
         await runner.setup()
         await web.SockSite(runner, self.socket, ssl_context=context, backlog=socket.SOMAXCONN).start()
-        last_wanted = time.monotonic()
-        while not stop.is_set() or self._beat - last_wanted < drain_seconds:
+        while not stop.is_set():
             await asyncio.sleep(_BEAT_SECONDS)
             self._beat = time.monotonic()
-            last_wanted = last_wanted if stop.is_set() else self._beat
+        log.info("draining", extra={"seconds": drain_seconds})
+        self._beat = math.inf
+        await asyncio.sleep(drain_seconds)
         await runner.cleanup()
 
     def _choose_certificate(self, connection: ssl.SSLSocket | ssl.SSLObject, *_hello: object) -> int | None:

@@ -19,6 +19,12 @@ class Release:
     labels: tuple[Requirement, ...] = ()
     """Those whose node labels are wanted."""
 
+    @property
+    def after_hold(self) -> tuple[Note, ...]:
+        """The notes for a pod that was told why it waits, and must not be left with that as its last word."""
+        note = "Released, as its images turn out to need nothing of a node"
+        return self.notes or ((EventReason.COMPATIBLE_NODES_FOUND, note),)
+
 
 @dataclass(frozen=True, slots=True)
 class Hold:

@@ -11,7 +11,7 @@ from controller.needs import NeedsReader
 from sandbox.objects import gates, needs
 from sandbox.waiting import wait_for
 from tests.controller.rig import Rig, see, work
-from tests.decision.cases import AMX, AVX2, DIGEST, gated
+from tests.decision.cases import AMX, AVX2, DIGEST, DOWN, PLAIN, gated
 
 
 def start(**config):
@@ -53,6 +53,20 @@ def test_a_held_pod_is_woken_by_a_node_that_fits_and_released_after_its_record()
     rig.node("new", "AVX2")
     assert gates(settle(rig)["web"]) == []
     assert [name for name, _, _ in rig.api.method_calls] == ["put_record", "patch_pod"]
+
+
+@pytest.mark.parametrize(
+    ("first", "reasons"), [(PLAIN, []), (DOWN, ["CompatibilityLookupFailed", "CompatibleNodesFound"])]
+)
+def test_a_pod_that_needs_nothing_hears_of_its_release_only_if_it_was_held(first, reasons):
+    rig = start()
+    rig.gate.needs.look_up = lambda _query: first
+    create(rig, "web", "app")
+    work(rig.gate)
+    rig.gate.needs.look_up = lambda _query: PLAIN
+    rig.gate.resume()
+    assert list(settle(rig)) == ["web"]
+    assert rig.reasons() == reasons
 
 
 @pytest.mark.parametrize(
