@@ -20,12 +20,18 @@ class Run:
 
     namespace: Namespace
     sent: dict[str, float] = field(default_factory=dict)
+    created: dict[str, float] = field(default_factory=dict)
+    announced: dict[str, float] = field(default_factory=dict)
     ungated: dict[str, float] = field(default_factory=dict)
     bound: dict[str, float] = field(default_factory=dict)
     last: Json = field(default_factory=dict)
 
     def latencies(self) -> list[float]:
         return sorted(self.ungated[name] - sent for name, sent in self.sent.items())
+
+    def watch_lags(self) -> list[float]:
+        """From the answer to a create until a watch first shows the pod: compatgate has no part in it."""
+        return sorted(self.announced[name] - created for name, created in self.created.items())
 
     def progress(self, times: dict[str, float]) -> list[float]:
         start = min(self.sent.values())
@@ -59,6 +65,7 @@ def run_pods(
         name = f"pod-{number}"
         run.sent[name] = time.perf_counter()
         sandbox.client.create(PODS, objects.pod(name, image, schedulerName=scheduler), namespace)
+        run.created[name] = time.perf_counter()
 
     with ThreadPoolExecutor(clients) as pool:
         list(pool.map(create, range(count)))
@@ -70,6 +77,8 @@ def _observe(sandbox: Sandbox, run: Run, version: str, finished: Callable[[], bo
     while True:
         for kind, pod in sandbox.client.watch(PODS, run.namespace.name, "", "", version, 600):
             now, version = time.perf_counter(), pod["metadata"]["resourceVersion"]
+            if kind == "ADDED":
+                run.announced[pod["metadata"]["name"]] = now
             if kind == "BOOKMARK" or objects.gates(pod):
                 continue
             run.ungated.setdefault(pod["metadata"]["name"], now)

@@ -116,6 +116,7 @@ def burst() -> Report:
     rates = [(r.floor.rate(r.floor.ungated), r.ours.rate(r.ours.ungated)) for r in rounds]
     ratios = [ours / floor for floor, ours in rates]
     tails = [r.ours.latencies()[int(0.99 * _BURST)] for r in rounds]
+    lags = [r.ours.watch_lags()[int(0.99 * _BURST)] for r in rounds]
     cpu = [r.controller_ms + r.webhook_ms for r in rounds]
     pods = _BURST * _ROUNDS
     patches, writes = sum(r.patches for r in rounds), sum(r.event_writes for r in rounds)
@@ -125,6 +126,7 @@ def burst() -> Report:
         _each_round("pods a second, floor / ours", (f"{floor:.0f}/{ours:.0f}" for floor, ours in rates)),
         at_most("  create to ungated, p99", median(tails), 1, "s", 2),
         _each_round("seconds", (f"{tail:.2f}" for tail in tails)),
+        _each_round("the API server's watch lag, p99", (f"{lag:.2f}" for lag in lags)),
         at_most("  our CPU per pod", median(cpu), 3, "ms", 2),
         _each_round(
             "ms, controller + webhook", (f"{r.controller_ms:.1f}+{r.webhook_ms:.1f}" for r in rounds)

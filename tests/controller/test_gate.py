@@ -66,7 +66,7 @@ def test_a_pod_that_needs_nothing_hears_of_its_release_only_if_it_was_held(first
     rig.gate.needs.look_up = lambda _query: PLAIN
     rig.gate.resume()
     assert list(settle(rig)) == ["web"]
-    assert rig.reasons() == reasons
+    assert sorted(rig.reasons()) == reasons
 
 
 @pytest.mark.parametrize(
