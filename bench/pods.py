@@ -25,6 +25,7 @@ _SMALL_FLEET, _LARGE_FLEET = 40, 5_000
 _BURST, _CLIENTS = 2_000, 16
 # The floor and compatgate take turns, so that both meet the same changes in the machine's speed.
 _ROUNDS = 3
+SHORT_TURNS = 15
 
 
 @contextmanager
@@ -42,8 +43,8 @@ def _cluster(nodes: int) -> Iterator[tuple[Sandbox, str]]:
 def latency() -> Report:
     with _cluster(_SMALL_FLEET) as (sandbox, image):
         times: dict[bool, list[float]] = {False: [], True: []}
-        for opted_in in (False, True) * _ROUNDS:
-            times[opted_in] += run_pods(sandbox, image, opted_in, 100, clients=4, per_second=10).latencies()
+        for opted_in in (False, True) * SHORT_TURNS:
+            times[opted_in] += run_pods(sandbox, image, opted_in, 20, clients=4, per_second=10).latencies()
     floor, ours = (1000 * median(times[opted_in]) for opted_in in (False, True))
     return Report(
         [

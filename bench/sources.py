@@ -5,7 +5,7 @@ from statistics import median
 
 from bench.cluster import populate
 from bench.load import Run, run_pods
-from bench.pods import count_writes
+from bench.pods import SHORT_TURNS, count_writes
 from bench.report import Report, Row, at_least, at_most
 from compatgate.kube.resources import CLUSTER_POLICIES
 from compatgate.names import CLUSTER_POLICY_KIND, POLICY_API
@@ -17,7 +17,7 @@ from sandbox.waiting import wait_for
 _NODES, _CLIENTS, _ROUNDS = 40, 16, 3
 
 
-def platform(burst: int = 2_000, paced: int = 50) -> Report:
+def platform(burst: int = 2_000, paced: int = 15) -> Report:
     profile = {"name": "default", "sources": ["Artifact", "Policy", "Platform"]}
     with start_sandbox({"config": {"profiles": [profile]}}) as sandbox:
         populate(sandbox, _NODES, trimmed=True)
@@ -29,7 +29,7 @@ def platform(burst: int = 2_000, paced: int = 50) -> Report:
         times: dict[bool, list[float]] = {False: [], True: []}
         for opted_in in (False, True):
             run(opted_in, 20, 4)
-        for opted_in in (False, True) * _ROUNDS:
+        for opted_in in (False, True) * SHORT_TURNS:
             times[opted_in] += run(opted_in, paced, 4, per_second=10).latencies()
         before = sum(count_writes(sandbox))
         bursts = [(run(False, burst, _CLIENTS), run(True, burst, _CLIENTS)) for _ in range(_ROUNDS)]
@@ -48,7 +48,7 @@ def platform(burst: int = 2_000, paced: int = 50) -> Report:
     )
 
 
-def policies(count: int = 1_000, pods: int = 300) -> Report:
+def policies(count: int = 1_000, pods: int = 30) -> Report:
     with start_sandbox() as sandbox:
         populate(sandbox, _NODES, trimmed=True)
         image = sandbox.registry.push()
@@ -56,11 +56,12 @@ def policies(count: int = 1_000, pods: int = 300) -> Report:
         for installed in (0, count) * _ROUNDS:
             _install(sandbox, installed)
             run_pods(sandbox, image, True, 20, 4, scheduled=False)
-            floor, ours = (
-                median(run_pods(sandbox, image, opted_in, pods, 1, scheduled=False).latencies())
-                for opted_in in (False, True)
-            )
-            ratios[installed].append(ours / floor)
+            for _ in range(SHORT_TURNS):
+                floor, ours = (
+                    median(run_pods(sandbox, image, opted_in, pods, 1, scheduled=False).latencies())
+                    for opted_in in (False, True)
+                )
+                ratios[installed].append(ours / floor)
     none, many = map(median, ratios.values())
     return Report(
         [
