@@ -36,7 +36,7 @@ from controller.audit.pods import AuditedPods
 from controller.placed.pods import PLACED_PODS, PlacedReader
 
 # A gate can come from anywhere, with or without our label; but a gated pod has no node.
-_UNBOUND_PODS = Selection(PODS, fields="spec.nodeName=", gathering=Gathering(0.05, above=100))
+_UNBOUND_PODS = Selection(PODS, fields="spec.nodeName=", gathering=Gathering(busy=0.05))
 
 
 class Caches:

@@ -7,27 +7,28 @@ import time
 from collections import deque
 from typing import Final, NamedTuple
 
+BUSY_EVENTS_PER_SECOND: Final = 80
+
 
 class Gathering(NamedTuple):
-    seconds: float
-    """How long an event waits for those that follow it. Far less than a cache may lag."""
-    above: int = 0
-    """Not until this many have come within a second."""
+    """Seconds that an event waits for those that follow it. Far less than a cache may lag."""
+
+    quiet: float = 0
+    busy: float = 0
 
 
-AT_ONCE: Final = Gathering(0)
+AT_ONCE: Final = Gathering()
 
 
 class Pacer:
     def __init__(self, gathering: Gathering) -> None:
         self._gathering = gathering
-        self._latest: deque[float] = deque(maxlen=gathering.above)
+        self._latest: deque[float] = deque(maxlen=BUSY_EVENTS_PER_SECOND)
 
     def count(self) -> None:
         self._latest.append(time.monotonic())
 
     def pause(self) -> float:
         """For a reader that had caught up, and has just been woken."""
-        seconds, above = self._gathering
-        busy = not above or (len(self._latest) == above and time.monotonic() - self._latest[0] < 1)
-        return seconds if busy else 0
+        busy = len(self._latest) == BUSY_EVENTS_PER_SECOND and time.monotonic() - self._latest[0] < 1
+        return self._gathering.busy if busy else self._gathering.quiet

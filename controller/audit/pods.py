@@ -19,7 +19,11 @@ from compatgate.placement.view import PodView
 from controller.sharing import Sharer
 
 _BOUND: Final = Selection(
-    PODS, fields=f"spec.nodeName!=,{LIVE_PODS}", page_size=250, name="audited-pods", gathering=Gathering(0.15)
+    PODS,
+    fields=f"spec.nodeName!=,{LIVE_PODS}",
+    page_size=250,
+    name="audited-pods",
+    gathering=Gathering(quiet=0.15, busy=0.15),
 )
 
 

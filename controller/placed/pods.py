@@ -30,7 +30,8 @@ PLACED_PODS: Final = Selection(
     labels=f"{STATE_LABEL} in ({State.PLACED},{State.UNCONSTRAINED},{State.UNVERIFIED})",
     page_size=250,
     name="placed-pods",
-    gathering=Gathering(0.15, above=60),
+    # A pod that has just been released is being scheduled, and reading it should not compete with that.
+    gathering=Gathering(quiet=0.005, busy=0.15),
 )
 
 
