@@ -9,6 +9,7 @@ from compatgate.matching.derived import NO_GPU_VERSIONS, GpuVersions, annotated_
 from compatgate.names import CRI_O_LABEL, HOSTNAME_LABEL, WINDOWS_BUILD_LABEL
 from compatgate.objects import Json, annotations_of, created_at, labels_of
 from compatgate.placement.resources import Resources, read_resources
+from compatgate.text import int64
 
 
 class Taint(NamedTuple):
@@ -32,6 +33,12 @@ _PASSING = (
 )
 
 
+def read_integer(text: str) -> int | None:
+    """Read an integer only as Kubernetes itself would print it: with no plus sign and no leading zero."""
+    number = int64(text)
+    return number if number is not None and str(number) == text else None
+
+
 class Toleration(NamedTuple):
     key: str
     operator: str
@@ -40,11 +47,22 @@ class Toleration(NamedTuple):
     seconds: int | None = None
 
     def tolerates(self, taint: Taint) -> bool:
-        return (
-            self.effect in ("", taint.effect)
-            and self.key in ("", taint.key)
-            and (self.operator == "Exists" or (self.operator == "Equal" and self.value == taint.value))
-        )
+        """Whether the scheduler takes this to tolerate the taint.
+
+        The API server accepts `Gt` and `Lt` only where their feature gate is on, so they always count here.
+        """
+        if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
+            return False
+        match self.operator:
+            case "Exists":
+                return True
+            case "Equal":
+                return self.value == taint.value
+            case "Gt" | "Lt":
+                actual, limit = read_integer(taint.value), read_integer(self.value)
+                if actual is not None and limit is not None:
+                    return actual > limit if self.operator == "Gt" else actual < limit
+        return False
 
     def as_json(self) -> Json:
         names = ("key", "operator", "value", "effect", "tolerationSeconds")

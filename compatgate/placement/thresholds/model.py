@@ -6,18 +6,11 @@ from typing import Final
 
 from semver import Version
 
-from compatgate.placement.nodes import Taint, Toleration
-from compatgate.text import int64
+from compatgate.placement.nodes import Taint, Toleration, read_integer
 
 # Each compares the taint's value, on the left, with the threshold's.
 OPERATORS: Final = {"Gt": gt, "Lt": lt, "SemverGt": gt, "SemverLt": lt, "SemverEq": eq}
 EFFECTS: Final = ("NoSchedule", "PreferNoSchedule", "NoExecute")
-
-
-def read_integer(text: str) -> int | None:
-    """Read an integer only as Kubernetes itself would print it: with no plus sign and no leading zero."""
-    number = int64(text)
-    return number if number is not None and str(number) == text else None
 
 
 def read_version(text: str) -> Version | None:

@@ -7,7 +7,8 @@ from contextlib import suppress
 from functools import lru_cache
 
 from compatgate.names import TOLERATIONS_ANNOTATION
-from compatgate.placement.thresholds.model import EFFECTS, OPERATORS, Threshold, read_integer
+from compatgate.placement.nodes import read_integer
+from compatgate.placement.thresholds.model import EFFECTS, OPERATORS, Threshold
 from compatgate.safe_yaml.loader import Rules, check_size, read_document
 from compatgate.safe_yaml.nodes import YamlError
 from compatgate.safe_yaml.values import as_text_or_null, to_python
