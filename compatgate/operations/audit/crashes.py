@@ -7,11 +7,16 @@ from typing import Final
 
 from compatgate.decision.running import statuses
 from compatgate.fleet.table import NodeTable
+from compatgate.matching.derived import X86_64_LEVELS
+from compatgate.names import HOSTNAME_LABEL
 from compatgate.objects import Json
 from compatgate.placement.pods import containers
 
 SIGILL: Final = "SIGILL (exit code 132)"
 EXEC_FORMAT: Final = "exec format error"
+# What programs are commonly built to need, the least first.
+_USUAL_NEEDS: Final = (*X86_64_LEVELS.values(), frozenset({"ATOMICS"}))
+_MACHINE_LABELS: Final = ("node.kubernetes.io/instance-type", HOSTNAME_LABEL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +29,14 @@ class Crash:
     """The CPU flags that every node where the image runs has, and every node where it crashed lacks."""
     platforms: list[str]
     """The platforms on which the image has only crashed."""
+    architectures: list[str]
+    """The architectures of the nodes where it crashed."""
+    suspects: list[str]
+    """The fewest flags that would explain the crashes, which is a guess."""
+    machines: tuple[str, list[str]] | None
+    """A label that tells kinds of machine apart, with its values where the image crashed."""
+    other_platforms: bool
+    """Whether the cluster has a platform on which the image has not crashed."""
 
 
 class CrashLog:
@@ -54,11 +67,28 @@ class CrashLog:
         for image, by_cause in sorted(self._crashed.items()):
             runs_on = self._ran[image].difference(*by_cause.values())
             for cause, crashed_on in sorted(by_cause.items()):
-                flags = _missing_flags(fleet, crashed_on, runs_on)
-                platforms = _platforms(fleet, crashed_on) - _platforms(fleet, runs_on)
-                yield Crash(
-                    image, cause, sorted(crashed_on), sorted(runs_on), sorted(flags), sorted(platforms)
-                )
+                yield _compared(image, cause, crashed_on, runs_on, fleet)
+
+
+def _compared(image: str, cause: str, crashed_on: Set[str], runs_on: Set[str], fleet: NodeTable) -> Crash:
+    failing_platforms = _platforms(fleet, crashed_on)
+    flags = _missing_flags(fleet, crashed_on, runs_on)
+    if flags:
+        suspects = _least_usual_need(flags) or flags
+    else:
+        suspects = _least_usual_need(_flags_elsewhere(fleet, crashed_on, runs_on))
+    return Crash(
+        image,
+        cause,
+        crashed_on=sorted(crashed_on),
+        runs_on=sorted(runs_on),
+        flags=sorted(flags),
+        platforms=sorted(failing_platforms - _platforms(fleet, runs_on)),
+        architectures=sorted({platform.partition("/")[2] for platform in failing_platforms if platform}),
+        suspects=sorted(suspects),
+        machines=_machines(fleet, crashed_on, runs_on),
+        other_platforms=not _platforms(fleet, fleet.nodes.keys()) <= failing_platforms,
+    )
 
 
 def _cause(state: Json) -> str:
@@ -73,14 +103,41 @@ def _cause(state: Json) -> str:
 
 def _missing_flags(fleet: NodeTable, crashed_on: Set[str], runs_on: Set[str]) -> set[str]:
     """Return the CPU flags that all the nodes where an image runs have, and none where it crashed."""
-    failing_platforms = _platforms(fleet, crashed_on)
-    # The flags of one architecture say nothing of another's build.
-    comparable = {name for name in runs_on if _platforms(fleet, {name}) <= failing_platforms}
-    where_it_runs = _flags(fleet, comparable)
+    where_it_runs = _flags(fleet, _comparable(fleet, runs_on, crashed_on))
     where_it_crashed = _flags(fleet, crashed_on)
     if not where_it_runs or not where_it_crashed:
         return set()
     return set.intersection(*where_it_runs).difference(*where_it_crashed)
+
+
+def _flags_elsewhere(fleet: NodeTable, crashed_on: Set[str], runs_on: Set[str]) -> set[str]:
+    """Return the flags that only other nodes have, for an image that has run on no node to compare with."""
+    where_it_crashed = _flags(fleet, crashed_on)
+    if not where_it_crashed or _comparable(fleet, runs_on, crashed_on):
+        return set()
+    elsewhere = _flags(fleet, _comparable(fleet, fleet.nodes.keys(), crashed_on))
+    return set.union(*elsewhere).difference(*where_it_crashed)
+
+
+def _least_usual_need(flags: set[str]) -> set[str]:
+    """Return those of the flags that belong to the lowest level. Asking for more could exclude good nodes."""
+    return next((flags & need for need in _USUAL_NEEDS if flags & need), set())
+
+
+def _comparable(fleet: NodeTable, names: Set[str], crashed_on: Set[str]) -> set[str]:
+    """Return the nodes that run the build that crashed. One architecture's flags say nothing of another."""
+    failing_platforms = _platforms(fleet, crashed_on)
+    return {name for name in names if name in fleet.nodes and fleet.nodes[name].platform in failing_platforms}
+
+
+def _machines(fleet: NodeTable, crashed_on: Set[str], runs_on: Set[str]) -> tuple[str, list[str]] | None:
+    crashed = [fleet.nodes[name].labels for name in crashed_on if name in fleet.nodes]
+    running = [fleet.nodes[name].labels for name in runs_on if name in fleet.nodes]
+    for label in _MACHINE_LABELS:
+        values = {labels.get(label, "") for labels in crashed}
+        if values and all(values) and not any(labels.get(label) in values for labels in running):
+            return label, sorted(values)
+    return None
 
 
 def _platforms(fleet: NodeTable, names: Set[str]) -> set[str]:
