@@ -59,16 +59,18 @@ class ScanStakes:
     """The platforms that nodes have."""
 
     @classmethod
-    def among(cls, kinds: Iterable[MachineKind]) -> Self:
+    def among(cls, kinds: Iterable[MachineKind], autoscaled: bool = False) -> Self:
         """Return the stakes in a cluster of these machines.
 
-        A node that NFD has yet to describe counts for nothing, or every scale-up would set off the reads.
+        A node that NFD has yet to describe counts for nothing, or every new node would set off the reads.
+        An autoscaler may buy a lesser machine than any so far, and its pods are admitted before it exists.
         """
         distinct = set(kinds)
         judged = [kind for kind in distinct if kind.rare_flags is not None]
         alike = len({(kind.platform, kind.rare_flags) for kind in judged}) <= 1
+        may_get_lesser = autoscaled and bool(judged)
         return cls(
-            cpu=not alike or any(kind.falls_short for kind in distinct),
+            cpu=may_get_lesser or not alike or any(kind.falls_short for kind in distinct),
             gpu=any(kind.described or kind.has_gpu for kind in distinct),
             platforms=frozenset(kind.platform for kind in distinct if kind.platform),
         )
@@ -84,7 +86,7 @@ def remembered_kinds(fleet: FleetView, autoscaled: bool) -> Iterator[MachineKind
 
 def stakes_in(fleet: FleetView, autoscaled: bool) -> ScanStakes:
     present = (MachineKind.of(fleet.facts(name)) for name in fleet.nodes)
-    return ScanStakes.among([*present, *remembered_kinds(fleet, autoscaled)])
+    return ScanStakes.among([*present, *remembered_kinds(fleet, autoscaled)], autoscaled)
 
 
 def _has_large_pages(facts: NodeFacts) -> bool:

@@ -25,6 +25,7 @@ class StakesReconciler(Reconciler[str]):
         self._store = store
         self._kinds: dict[str, MachineKind] = {}
         self._counts: Counter[MachineKind] = Counter()
+        self._autoscaled = False
         self._stakes = ScanStakes.among(())
         self._handlers: list[Callable[[], None]] = []
 
@@ -68,10 +69,15 @@ class StakesReconciler(Reconciler[str]):
         if change.name in fleet.nodes:
             kind = self._kinds[change.name] = MachineKind.of(fleet.facts(change.name))
             self._counts[kind] += 1
-        if set(self._counts) != kinds_before:
+        # A node's label can be the only sign of an autoscaler.
+        if set(self._counts) != kinds_before or self._has_autoscaler() != self._autoscaled:
             self._recount(fleet)
             self.resume()
 
     def _recount(self, fleet: FleetView) -> None:
-        autoscaled = self.caches.autoscalers.found() is not None
-        self._stakes = ScanStakes.among([*self._counts, *remembered_kinds(fleet, autoscaled)])
+        self._autoscaled = self._has_autoscaler()
+        kinds = [*self._counts, *remembered_kinds(fleet, self._autoscaled)]
+        self._stakes = ScanStakes.among(kinds, self._autoscaled)
+
+    def _has_autoscaler(self) -> bool:
+        return self.caches.autoscalers.found() is not None

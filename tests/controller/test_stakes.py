@@ -1,4 +1,5 @@
 from compatgate.cluster.stakes_record import STAKES_KEY, STAKES_RECORD
+from compatgate.fleet.autoscaling import NODE_POOL_LABEL
 from compatgate.fleet.stakes import ScanStakes
 from compatgate.image.answers import Build, ImageFacts
 from compatgate.image.cpu_levels import CpuLevel
@@ -8,7 +9,7 @@ from controller.needs import NeedsReader
 from controller.records.stakes import StakesReconciler
 from controller.records.store import RecordStore
 from sandbox import objects
-from tests.controller.rig import Rig, unsee, work
+from tests.controller.rig import Rig, see, unsee, work
 from tests.decision.cases import DIGEST, profile
 
 
@@ -52,3 +53,22 @@ def test_a_starting_controller_goes_by_the_record_and_starts_no_read_without_one
     assert (is_waiting(), scans) == (True, [])
     rig.store(STAKES_RECORD.to_config_map(ScanStakes(cpu=False)), rig.caches.stakes)
     assert (is_waiting(), scans) == (False, [])
+
+
+def test_binaries_are_worth_reading_from_when_an_autoscaler_appears():
+    rig, store, part = started()
+    work(part)
+    node_pools, _ = rig.caches.autoscalers.informers
+
+    see(node_pools, {"metadata": {"name": "all"}})
+    work(part)
+
+    assert store.desired(STAKES_KEY).cpu
+
+
+def test_an_autoscaler_that_shows_only_in_a_nodes_label_counts_at_once():
+    rig, _, part = started()
+
+    rig.node("bought", *CpuLevel.V4.flags, labels={NODE_POOL_LABEL: "all"})
+
+    assert part.current().cpu

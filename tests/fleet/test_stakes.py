@@ -48,9 +48,17 @@ def test_a_read_matters_only_where_some_node_could_fail_what_it_finds(nodes, cpu
     assert (stakes.cpu, stakes.gpu) == (cpu, gpu)
 
 
+@pytest.mark.parametrize(
+    ("nodes", "cpu"),
+    [([BEST], True), ([GRAVITON], True), ([BEST, UNDESCRIBED], True), ([UNDESCRIBED], False), ([], False)],
+)
+def test_an_autoscalers_next_machine_may_be_a_lesser_one_if_nfd_would_tell(nodes, cpu):
+    assert stakes_in(world_of(*nodes).fleet, autoscaled=True).cpu is cpu
+
+
 @pytest.mark.parametrize("autoscaled", [False, True])
 def test_a_lesser_family_counts_while_an_autoscaler_may_bring_it_back(autoscaled):
-    world = world_of(BEST)
+    world = world_of(UNDESCRIBED)
     world.add("old", MILAN[0], {"node.kubernetes.io/instance-type": "m6a.large"})
     world.remove("old")
 
