@@ -880,7 +880,11 @@ webhooks:
       - name: changes-placement
         expression: >-
           request.userInfo.username != "system:serviceaccount:compatgate-system:compatgate-controller"
-          && (object.spec.?affinity != oldObject.spec.?affinity || object.spec.?tolerations != oldObject.spec.?tolerations)
+          && (object.spec.?affinity != oldObject.spec.?affinity || object.spec.?tolerations != oldObject.spec.?tolerations
+          || oldObject.spec.containers.exists(old, old.image.contains("@")
+          && object.spec.containers.exists(new, new.name == old.name && new.?image != old.?image))
+          || oldObject.spec.?initContainers.orValue([]).exists(old, old.image.contains("@")
+          && object.spec.?initContainers.orValue([]).exists(new, new.name == old.name && new.?image != old.?image)))
     admissionReviewVersions: [v1]
     sideEffects: None
     clientConfig:

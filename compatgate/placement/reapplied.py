@@ -2,19 +2,21 @@
 
 Node affinity's terms and the tolerations are lists that an apply replaces whole, and Kubernetes refuses to
 take anything out of them. So the additions are put back, and the update changes nothing. An update that
-really changes those lists is left for Kubernetes to refuse.
+really changes those lists is left for Kubernetes to refuse. An image that was pinned to its digest stays so,
+or its container would be restarted with whatever the tag points to by then.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Final
 
+from compatgate.image.reference import pinned
 from compatgate.names import ARCH_LABEL, OS_LABEL, PLATFORMS_ANNOTATION, TOLERATIONS_ANNOTATION, SourceName
 from compatgate.objects import Json, annotations_of
 from compatgate.placement import edits
 from compatgate.placement.constraints import PREFERRED, REQUIRED, constraints_of, required_terms
 from compatgate.placement.lanes import with_lanes
 from compatgate.placement.platforms import by_platform
-from compatgate.placement.pods import node_affinity
+from compatgate.placement.pods import CONTAINER_GROUPS, node_affinity
 from compatgate.placement.provisional import node_name_as_affinity
 from compatgate.placement.receipt import Receipt, receipt_of
 from compatgate.placement.restored import own_affinity
@@ -26,7 +28,9 @@ _PLATFORM_LABELS: Final = (OS_LABEL, ARCH_LABEL)
 
 def with_additions_kept(stored: Json, updated: Json) -> Json:
     """Return the updated pod with what compatgate added to the stored one, where the rest is unchanged."""
-    return _with_tolerations_kept(stored, _with_affinity_kept(stored, updated))
+    updated = _with_affinity_kept(stored, updated)
+    updated = _with_tolerations_kept(stored, updated)
+    return _with_pins_kept(stored, updated)
 
 
 def _with_affinity_kept(stored: Json, updated: Json) -> Json:
@@ -105,3 +109,25 @@ def _with_tolerations_kept(stored: Json, updated: Json) -> Json:
     if not lost:
         return updated
     return updated | {"spec": updated["spec"] | {"tolerations": [*asked, *lost]}}
+
+
+def _with_pins_kept(stored: Json, updated: Json) -> Json:
+    """Put back the digest of each container whose image is again the one that the release pinned."""
+    receipt = receipt_of(stored) or Receipt()
+    pins = {each.image: pinned(each.image, each.digest) for each in receipt.images if each.digest}
+    groups = {}
+    for group in CONTAINER_GROUPS:
+        present, asked = stored["spec"].get(group) or [], updated["spec"].get(group) or []
+        if len(present) != len(asked):
+            return updated
+        kept = [_with_pin_kept(old, new, pins) for old, new in zip(present, asked, strict=True)]
+        if kept != asked:
+            groups[group] = kept
+    return updated | {"spec": updated["spec"] | groups} if groups else updated
+
+
+def _with_pin_kept(present: Json, asked: Json, pins: Mapping[str, str]) -> Json:
+    pin = pins.get(asked.get("image", ""))
+    if pin and pin == present.get("image"):
+        return asked | {"image": pin}
+    return asked

@@ -14,7 +14,7 @@ from compatgate.placement.reapplied import with_additions_kept
 from compatgate.placement.view import view_of
 from compatgate.sources.claims import Claim
 from sandbox import objects
-from tests.decision.cases import AVX2, after_admission, decided, needing, profile, released
+from tests.decision.cases import AVX2, DIGEST, after_admission, decided, needing, profile, released
 from tests.fleet.build import World, requirement, stored
 
 ZONES = objects.required(objects.label_in("zone", "a"), objects.label_in("zone", "b"))["nodeAffinity"]
@@ -105,3 +105,43 @@ def test_only_the_tolerations_that_thresholds_earned_are_put_back():
         )
 
     assert with_additions_kept(tolerating(own, dropped, earned), tolerating(own)) == tolerating(own, earned)
+
+
+def running(image, setup="setup:1"):
+    return stored(objects.pod("p", image, initContainers=[{"name": "setup", "image": setup}]))
+
+
+def released_with_pins(body):
+    needs = Needs(tuple(ImageNeeds(image, DIGEST) for image in view_of(body).images))
+    body = edits.with_gate(body)
+    return released(body, decided(World(), needs, body, profile(pinDigests=True)))
+
+
+def with_images_of(manifest, body):
+    images = {group: manifest["spec"][group] for group in ("containers", "initContainers")}
+    return body | {"spec": body["spec"] | images}
+
+
+def test_the_digests_that_a_release_pinned_are_kept():
+    manifest = running("app:1")
+    body = released_with_pins(manifest)
+    assert view_of(body).images == [f"app:1@{DIGEST}", f"setup:1@{DIGEST}"]
+
+    assert with_additions_kept(body, with_images_of(manifest, body)) == body
+
+
+@pytest.mark.parametrize(
+    ("first", "then"),
+    [
+        ("app:1", "app:2"),
+        ("app:1", "app:1@sha256:" + "b" * 64),
+        ("app:1", "setup:1"),
+        (f"app:1@{DIGEST}", "app:1"),
+    ],
+)
+def test_an_image_that_the_author_changes_is_changed(first, then):
+    body = released_with_pins(running(first))
+
+    kept = with_additions_kept(body, with_images_of(running(then), body))
+
+    assert [each.image for each in view_of(kept).containers] == [then, f"setup:1@{DIGEST}"]
