@@ -93,9 +93,7 @@ class MissingEvents(Reconciler[str]):
 
 def _events_of(key: Key, pod: PlacedPod) -> Iterator[Event]:
     if pod.receipt.requirements:
-        yield Event(
-            key, pod.uid, EventReason.COMPATIBLE_NODES_FOUND, wording.found_then(pod.receipt), pod.released
-        )
+        yield Event(key, pod.uid, *wording.released_then(pod.receipt), pod.released)
     unverified = [image for image in pod.receipt.images if image.unverified]
     for image in unverified[:_MOST_IMAGES]:
         reason = EventReason.BINARIES_NOT_READ if image.unscanned else EventReason.RELEASED_UNVERIFIED

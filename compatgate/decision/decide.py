@@ -102,15 +102,22 @@ def _placed(release: Release, placement: Placement, eligible: Eligibility) -> Re
         eligible.autoscaler if needs.beyond_platform and placement.form is not Form.NAMES else None,
     )
     state = State.UNVERIFIED if change.state is State.UNVERIFIED else State.PLACED
-    note = wording.found(needs, len(eligible.nodes.compatible), len(eligible.fleet.nodes)) + placement.remark
-    if placement.form and not needs.declared and eligible.failing:
-        note += wording.kept_off(eligible.nodes)
     return Release(
         replace(change, state=state, receipt=receipt, narrowing=narrowing),
-        ((EventReason.COMPATIBLE_NODES_FOUND, note), *release.notes),
+        (_placed_note(receipt, placement, eligible), *release.notes),
         needs.requirements,
         placement.labels,
     )
+
+
+def _placed_note(receipt: Receipt, placement: Placement, eligible: Eligibility) -> Note:
+    needs, nodes = eligible.needs, eligible.nodes
+    if wording.has_no_node_in_sight(receipt):
+        return EventReason.NO_COMPATIBLE_NODES, wording.released_to_wait(needs, nodes)
+    note = wording.found(needs, len(nodes.compatible), len(eligible.fleet.nodes)) + placement.remark
+    if placement.form and not needs.declared and eligible.failing:
+        note += wording.kept_off(nodes)
+    return EventReason.COMPATIBLE_NODES_FOUND, note
 
 
 def _searching(release: Release, placement: Placement, eligible: Eligibility) -> Hold:

@@ -5,9 +5,11 @@ from typing import Final
 from compatgate.config.fields import format_duration
 from compatgate.config.model import Profile
 from compatgate.decision.needs import ImageNeeds, Needs, Unscanned
+from compatgate.decision.outcomes import Note
 from compatgate.fleet.candidates import Candidates
 from compatgate.image.answers import LookupFailure
 from compatgate.matching.requirement import Requirement
+from compatgate.names import EventReason
 from compatgate.objects import Key
 from compatgate.placement.pods import unfit_label
 from compatgate.placement.receipt import CheckedImage, Receipt
@@ -41,10 +43,25 @@ def no_platform(platforms: str) -> str:
     )
 
 
-def found_then(receipt: Receipt) -> str:
+def has_no_node_in_sight(receipt: Receipt) -> bool:
+    """Whether a pod was released though no node fits it, and no pool or family is known to."""
+    return receipt.form is None and receipt.nodes == 0
+
+
+def released_to_wait(needs: Needs, candidates: Candidates) -> str:
+    return f"{plain(nowhere(needs, candidates), 950)}. The pod is released, so an autoscaler can add a node"
+
+
+def released_then(receipt: Receipt) -> Note:
     """Word a release from its receipt alone, for an event that is written late."""
     images = _listed([image.image for image in receipt.images if image.claims])
-    return f"{receipt.nodes} of the nodes were compatible with {images} when the pod was released"
+    if has_no_node_in_sight(receipt):
+        return (
+            EventReason.NO_COMPATIBLE_NODES,
+            f"No node was compatible with {images} when the pod was released",
+        )
+    note = f"{receipt.nodes} of the nodes were compatible with {images} when the pod was released"
+    return EventReason.COMPATIBLE_NODES_FOUND, note
 
 
 def given_up_then(image: CheckedImage) -> str:
