@@ -9,6 +9,7 @@ from compatgate.matching.checks import check_term, has, listing, show
 from compatgate.matching.cpu_budget import OutOfTime, cpu_budget
 from compatgate.matching.facts import NODE_LABEL, NodeFacts
 from compatgate.matching.features import Features, attribute_feature, read_features
+from compatgate.matching.pull_rules import pull_reasons
 from compatgate.matching.requirement import ANY_PLATFORM, Requirement
 from compatgate.matching.rules import Scope
 from compatgate.matching.templating import CostlyRuns, Renderer, TemplateFault
@@ -118,7 +119,9 @@ class Judge:
                 why = [_template_reason(label, plain(str(fault), 200))]
                 reasons += why
             else:
-                why = [] if matched else _reasons(label, required, branches, unset_vars)
+                why = []
+                if not matched:
+                    why = pull_reasons(rule, facts) or _reasons(label, required, branches, unset_vars)
                 if not rule.helper:
                     reasons += why
             if why and rule.helper:

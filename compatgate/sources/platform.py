@@ -9,6 +9,7 @@ import orjson
 from compatgate.image.answers import Build, Detail, Unpullable, is_wasm
 from compatgate.matching.evaluate import judge
 from compatgate.matching.facts import NODE_LABEL
+from compatgate.matching.pull_rules import CRI_O_RULE, WINDOWS_RULE
 from compatgate.matching.requirement import ANY_PLATFORM, Requirement
 from compatgate.names import CRI_O_LABEL, WINDOWS_BUILD_LABEL, EventReason, SourceName
 from compatgate.objects import Json
@@ -63,8 +64,8 @@ def _claims_within_platforms(builds: Mapping[str, Build], runtime_class: str) ->
 
 @lru_cache(maxsize=16)
 def _not_on_cri_o(platform: str) -> Claim:
-    spec = _spec("not CRI-O", CRI_O_LABEL, [])
-    return _claim(f"only a 32-bit build for {platform}", platform, spec)
+    spec = _spec(CRI_O_RULE, CRI_O_LABEL, [])
+    return _claim(f"{platform} by a 32-bit build", platform, spec)
 
 
 @lru_cache(maxsize=256)
@@ -74,7 +75,7 @@ def _on_windows(platform: str, versions: tuple[str, ...]) -> Claim:
         allowed.append({"op": "In", "value": exact})
     if stable := [version for version in versions if version >= _STABLE_WINDOWS]:
         allowed.append({"op": "Ge", "type": "version", "value": [min(stable)]})
-    spec = _spec("Windows version", WINDOWS_BUILD_LABEL, allowed)
+    spec = _spec(WINDOWS_RULE, WINDOWS_BUILD_LABEL, allowed)
     return _claim(f"{platform} for {plain(', '.join(versions), 200)}", platform, spec)
 
 

@@ -3,9 +3,11 @@ from dataclasses import replace
 import pytest
 
 from compatgate.decision.admit import admit
+from compatgate.decision.node_fit import Fails
 from compatgate.decision.resolver import FactProvider, resolve_needs
 from compatgate.image.answers import Build, ImageFacts, Unpullable
 from compatgate.matching.evaluate import judge
+from compatgate.matching.facts import NodeFacts
 from compatgate.names import WINDOWS_BUILD_LABEL, SourceName
 from compatgate.placement.nodes import read_node
 from compatgate.placement.view import view_of
@@ -93,3 +95,34 @@ def test_a_build_that_cannot_be_pulled_is_named():
     _, needs = needs_of(ImageFacts(DIGEST, unpullable={"linux/amd64": Unpullable.VARIANT}))
     ((_, defect),) = needs.problems_of(Defect)
     assert defect.message.startswith("No node can pull app: its linux/amd64 build is for a variant")
+
+
+@pytest.mark.parametrize(
+    ("builds", "name", "counted", "alone"),
+    [
+        (
+            ARM_32,
+            "arm-crio",
+            "2 run CRI-O, which does not pull a 32-bit build on a 64-bit node",
+            "(Platform linux/arm64 by a 32-bit build): it needs a runtime other than CRI-O (the node: CRI-O)",
+        ),
+        (
+            windows("10.0.17763"),
+            "2022",
+            "2 run Windows 10.0.20348, but the image needs 10.0.17763",
+            "it needs Windows 10.0.17763 (the node: 10.0.20348)",
+        ),
+        (
+            windows("10.0.17763", "10.0.26100"),
+            "2022",
+            "2 run Windows 10.0.20348, but the image needs 10.0.17763 or at least 10.0.26100",
+            "it needs Windows 10.0.17763 or at least 10.0.26100 (the node: 10.0.20348)",
+        ),
+    ],
+)
+def test_a_node_that_cannot_pull_the_image_is_explained_in_plain_words(builds, name, counted, alone):
+    _, needs = needs_of(ImageFacts(DIGEST, builds))
+    fails = Fails(*needs.claims[-1], NodeFacts.of(NODES[name].platform, None, NODES[name].labels))
+
+    assert [reason.cause.counted(2) for reason in fails.verdict().reasons] == [counted]
+    assert str(fails).endswith(alone)
