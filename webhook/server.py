@@ -40,6 +40,9 @@ class WebhookServer(BaseApplication):  # type: ignore[misc]
 
     Threads do not survive a fork, so `start` is called in each new worker process. It is given an event
     that is set when the worker begins to drain.
+
+    By gunicorn's defaults, a worker holds up to 1,000 connections, and is replaced if it dies or hangs for
+    30 seconds. The new worker starts with empty counters and caches.
     """
 
     def __init__(

@@ -76,6 +76,7 @@ class PoolJudge:
         fitting = (members & self.candidates.compatible) - self.awaited
         if not all(map(self._booting, (members & pool.undescribed) - fitting)):
             return None
+        # A NodeFeatureGroup lists only present nodes, so a pod that is confined to one gets no empty pool.
         within = self.candidates.within
         if within and not (fitting and (fitting | pool.described) <= within.nodes):
             return None

@@ -37,7 +37,10 @@ class Container:
 
 
 def containers(pod: Json) -> Iterator[Container]:
-    """Yield the containers, the init containers (native sidecars among them) and the image volumes."""
+    """Yield the containers, the init containers (native sidecars among them) and the image volumes.
+
+    Ephemeral containers are left out: their pod already has its node, and they are no part of the workload.
+    """
     runtime_class = pod["spec"].get("runtimeClassName") or ""
     for group in CONTAINER_GROUPS:
         for index, container in enumerate(pod["spec"].get(group) or ()):

@@ -61,6 +61,7 @@ class Evictor:
         self._caches = context.caches
         self._on_evicted = on_evicted
         self._settle = limits.settle
+        # A bad roll-out of NFD must not empty the cluster.
         self._bucket = Bucket(limits.per_minute / 60, limits.per_minute)
 
     def evict(
@@ -88,6 +89,7 @@ class Evictor:
             return EvictionAttempt(
                 f"It is evicted if this lasts for {format_duration(self._settle)}", retry=True
             )
+        # An eviction cannot be taken back, so it waits for every cache.
         if not self._caches.current():
             return EvictionAttempt("", retry=True)
         if self._bucket.take(time.monotonic()):
@@ -111,6 +113,7 @@ class Evictor:
         stored = self._api.find_pod(key)
         if stored is None or not _as_cached(stored, pod):
             return EvictionAttempt("", retry=True)
+        # A running pod is better than a replacement that is held.
         if needs_node and not self._has_node(stored, pod, needs, profile):
             return EvictionAttempt("Not evicted: no compatible node could take its replacement", retry=True)
         conditions = {"uid": pod.uid}

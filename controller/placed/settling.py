@@ -1,4 +1,7 @@
-"""How long each pod has been in trouble, so that trouble which passes evicts nothing."""
+"""How long each pod has been in trouble, so that trouble which passes evicts nothing.
+
+A node's features come and go for seconds while GPU Feature Discovery or a driver restarts.
+"""
 
 import time
 
