@@ -44,6 +44,7 @@ def as_built(facts: ImageFacts, scans: Scans) -> tuple[ImageFacts, Scans]:
     """Correct the platform of a lone build whose programs are all for the other architecture.
 
     Cross-builds often leave the builder's platform in the config. A runtime runs a lone build regardless.
+    Until the image has been read, a pod with `nodeName` is judged by the config.
     """
     stated = _lone_platform(facts)
     if stated is None or not scans:

@@ -1,4 +1,12 @@
-"""From the start set to what it needs."""
+"""From the start set to what it needs.
+
+SSSE3, POPCNT and AVX-512 are not inferred from code, because programs that check the CPU first use them
+widely. No arm64 extension but atomics is inferred from code either.
+
+A need is false if a library, or all of a large program's vector code, uses AVX, SSE4 or atomics throughout
+but is called only after a check of the CPU. It is also false if a program links jemalloc but never
+allocates with it.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,4 +1,11 @@
-"""The start set: the files that are loaded when a container starts."""
+"""The start set: the files that are loaded when a container starts.
+
+Only these make rules. The most that any file needs would be wrong, because many packages ship a build for
+each CPU level behind a script that chooses among them.
+
+The set is too large, and a need may be false, if a script could do without a program whose failure it never
+checks, or if a Node app never loads one of its dependencies.
+"""
 
 from dataclasses import dataclass, field
 from typing import Final

@@ -79,7 +79,10 @@ class _Key(NamedTuple):
 
 
 class _Progress(NamedTuple):
-    """The referrers that were listed before a timeout or a rate limit cut an attempt short."""
+    """The referrers that were listed before a timeout or a rate limit cut an attempt short.
+
+    ECR Public and Docker Hub can answer 429 midway, so the next attempt goes on from here.
+    """
 
     began: float
     listings: Listings

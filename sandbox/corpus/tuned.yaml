@@ -1,4 +1,10 @@
 # The images that rules may be fitted to. recipes.py describes the fields.
+#
+# What neither set of images covers:
+# - sharp before 0.33, and its builds for musl. Their need is what sharp's maintainer states.
+# - A GraalVM list that makes a rule. The four real lists that were read name only flags that every CPU has.
+# - Segments that rule out large pages. The libraries of numpy 1.19.0 have them, and under qemu the loader
+#   refused the one that was tried.
 
 # Debian's programs, of which many come in a build for each level
 - name: kalign-plain

@@ -40,6 +40,7 @@ _TICK_SECONDS = 0.2
 _LATE_SECONDS = 0.5
 # How far the answers in use may take the cache past `maxEntries`: ten of the largest.
 _MAX_EXCESS_WEIGHT = 20_000
+# The weight of a spec of about 50 KB. Past that excess, such a spec fails its look-up.
 _LARGE_WEIGHT = 64
 _NO_ROOM = LookupFailure(
     FailureCause.BAD_RESPONSE,

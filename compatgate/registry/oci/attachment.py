@@ -90,6 +90,7 @@ def attach_to(repository: Repository, subject: str, media_type: str, spec: bytes
     artifact = _push_artifact(
         repository, subject, media_type, spec, title, date_after(newest_date, time.time())
     )
+    # Quay caches the API's list for a minute, so a new artifact may be missing from it.
     if not (has_api and _is_listed_by_api(repository, subject, artifact["digest"])):
         try:
             _list_under_tag(repository, subject, artifact)

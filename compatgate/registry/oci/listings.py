@@ -11,7 +11,9 @@ from compatgate.registry.http.session import Response
 from compatgate.registry.oci.manifests import Descriptor, descriptors, digest_of, fallback_tag, is_index
 from compatgate.registry.oci.repository import ACCEPT_MANIFESTS, Repository, claimed_digest
 
-# These two hold only for a credential that has just been shown the image.
+# These two hold only for a credential that has just been shown the image. They come from the projects'
+# trackers: the first from nvcr.io, Harbor up to 2.7, Artifactory and GHCR, and the second from Artifactory
+# and GitLab.
 _NO_SUCH_API = (400, 401, 403, 404, 405, 406, 501)
 _NO_SUCH_TAG = (400, 403, 404)
 _MAX_PAGES = 32
@@ -82,7 +84,7 @@ def _first_page(repository: Repository, subject: str, deadline: Deadline) -> Res
         return None
     if response.status in (401, 403):
         repository.referrers_refused = True
-    # Harbor sends an empty object for a subject that it has not stored.
+    # Harbor 2.8 to 2.10 sends an empty object for a subject that it has not stored.
     if response.status in _NO_SUCH_API or _is_web_page(response) or json_object(response.body) == {}:
         return None
     return response

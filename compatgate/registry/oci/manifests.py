@@ -22,6 +22,7 @@ MANIFEST_TYPES: Final = (
 UNDATED: Final = -math.inf
 
 # What tools and registries put in a descriptor when they do not copy the manifest's artifactType.
+# cosign 3 lists its signatures in this way, with no annotations either.
 _GENERIC_TYPES = frozenset(
     {
         "",

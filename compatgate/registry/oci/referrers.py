@@ -157,6 +157,7 @@ def _date_of(manifest: Mapping[str, Any], entry: Descriptor) -> float:
 
 
 def _rank(artifact: Attached) -> tuple[float, str]:
+    """Order artifacts by date. An undated one is the oldest, and a tie goes to the greater digest."""
     return artifact.date, artifact.digest
 
 

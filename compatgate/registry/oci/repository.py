@@ -228,6 +228,7 @@ class Repository:
         return document
 
     def url(self, path: str) -> Url:
+        # Like containerd, tell a mirror which registry it stands in for.
         query = f"?ns={self._access.mirror_of}" if self._access.mirror_of else ""
         return Url(self._access.origin, f"/v2/{self._access.repository}/{path}{query}")
 
