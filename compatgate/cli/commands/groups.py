@@ -3,6 +3,7 @@ from dataclasses import asdict
 
 import click
 
+from compatgate.cli.inputs.nodes import pointing_to_features
 from compatgate.cli.options import (
     Cluster,
     RegistryFlags,
@@ -54,7 +55,9 @@ def command(
         raise click.UsageError("--tags goes with an IMAGE.")
     config = installed_config(cluster)
     specs = None if image is None else specs_of(image, registry, config.registries)
-    fleet = read_fleet(cluster, config)
+    instead = "try a pool with `compatgate check IMAGE --features nodes.yaml -l LABEL=VALUE`"
+    with pointing_to_features(instead):
+        fleet = read_fleet(cluster, config)
     verdicts = describe_nodes(Requirement.of(specs, tags), fleet) if specs else None
 
     def agreement_of(nodes: list[str]) -> Agreement:

@@ -1,10 +1,11 @@
 """The nodes that a command is about: the cluster's or those of files, and of them the selected."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Final, Self
 
 import click
 
@@ -12,10 +13,27 @@ from compatgate.cli.errors import CommandError
 from compatgate.cli.inputs.feature_files import read_candidates
 from compatgate.cli.options import Callback, Cluster
 from compatgate.cli.render.verdicts import DescribedNode
+from compatgate.kube.errors import Forbidden
 from compatgate.placement.selector import Selector, parse_selector, selects
 
 if TYPE_CHECKING:
     from compatgate.config.model import Configuration
+
+
+EXPORT_COMMAND: Final = "kubectl get nodes,nodefeatures -A -o yaml"
+
+
+@contextmanager
+def pointing_to_features(usage: str = "pass --features nodes.yaml") -> Iterator[None]:
+    """Turn a refusal to list the nodes, or their features, into an error that says how to do without."""
+    try:
+        yield
+    except Forbidden as error:
+        raise CommandError(
+            str(error),
+            f"To do without that right, have an administrator run `{EXPORT_COMMAND} > nodes.yaml`,",
+            f"and {usage}.",
+        ) from None
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +67,8 @@ class NodeChoice:
         else:
             from compatgate.cli.inputs.inventory import candidates_in, installed_config, read_fleet
 
-            nodes = candidates_in(read_fleet(cluster, config or installed_config(cluster)))
+            with pointing_to_features():
+                nodes = candidates_in(read_fleet(cluster, config or installed_config(cluster)))
         return [node for node in nodes if selects(self.selector, node.labels or {})]
 
 
