@@ -4,23 +4,67 @@ from collections.abc import Iterator, Sequence
 from typing import Final
 
 from compatgate.cli.explain.report import (
+    ClaimReport,
     EventReport,
     Explanation,
     ImageReport,
     Need,
     NodeGroup,
+    ReceiptReport,
     SetReport,
     ThresholdReport,
+    WorkloadExplanation,
 )
-from compatgate.cli.render.output import Cell, bad, counted, doubtful, good, print_table, say, some, strong
+from compatgate.cli.explain.rights import listed, may_differ_from_controller
+from compatgate.cli.inputs.documents import dump_yaml
+from compatgate.cli.render.output import (
+    Cell,
+    bad,
+    counted,
+    doubtful,
+    good,
+    print_source,
+    print_table,
+    say,
+    some,
+    strong,
+)
 from compatgate.cli.render.verdicts import group_rows
 
 _VALUES_SHOWN: Final = 4
+_PODS_SHOWN: Final = 10
+
+
+def print_workload(report: WorkloadExplanation, whole: bool) -> None:
+    say(strong(f"{report.kind} {report.workload}"))
+    say()
+    _print_summary(report.summary, report.placeable)
+    if report.pods:
+        say()
+        shown = report.pods if whole else report.pods[:_PODS_SHOWN]
+        print_table(("POD", "STATUS", "NODE"), [(pod.name, pod.status, pod.node or "") for pod in shown], 2)
+        if len(shown) < len(report.pods):
+            say(f"  and {len(report.pods) - len(shown):,} more (see --all)")
+    # A refused pod is tried again and again, each time under a new name.
+    latest = {event.reason: event for event in report.events}
+    events = report.events if whole else list(latest.values())
+    if events:
+        _print_events(events)
+    for explanation in report.explained:
+        say()
+        _print_pod(explanation, whole)
+    _print_forbidden(report.forbidden, report.explained)
 
 
 def print_report(report: Explanation, whole: bool) -> None:
+    _print_pod(report, whole)
+    _print_forbidden(report.forbidden, [report])
+
+
+def _print_pod(report: Explanation, whole: bool) -> None:
     fields = {
         "Pod:": report.pod,
+        "Status:": report.status,
         "State:": report.state,
         "Profile:": report.profile,
         "Form:": report.form,
@@ -28,10 +72,13 @@ def print_report(report: Explanation, whole: bool) -> None:
     }
     print_table((), [(name, value) for name, value in fields.items() if value])
     say()
-    conclusion, *circumstances = report.summary
-    say(good(conclusion) if report.placeable else bad(conclusion))
-    for line in circumstances:
-        say(line)
+    _print_summary(report.summary, report.placeable)
+    for crash in report.crashes:
+        if crash.policy:
+            _heading("This policy would keep new pods off such nodes. It is a guess, so read it first")
+            print_source(dump_yaml(crash.policy))
+    if report.receipt and (not report.judged or may_differ_from_controller(report.forbidden)):
+        _print_receipt(report.receipt)
     for image in report.images:
         _print_image(image, whole)
     if report.nodes:
@@ -40,6 +87,34 @@ def print_report(report: Explanation, whole: bool) -> None:
         _print_thresholds(report.thresholds)
     if report.events:
         _print_events(report.events)
+
+
+def _print_summary(summary: Sequence[str], placeable: bool) -> None:
+    conclusion, *circumstances = summary
+    say(good(conclusion) if placeable else bad(conclusion))
+    for line in circumstances:
+        say(line)
+
+
+def _print_forbidden(forbidden: Sequence[str], explained: Sequence[Explanation]) -> None:
+    if not forbidden or (not explained and "events" not in forbidden):
+        return
+    say()
+    if explained and not any(report.judged for report in explained):
+        say(f"This is only what the pod shows, as you may not read {listed(forbidden)}.")
+    else:
+        say(f"This may be incomplete, as you may not read {listed(forbidden)}.")
+
+
+def _print_receipt(receipt: ReceiptReport) -> None:
+    _heading("Checked at release")
+    if receipt.nodes is not None:
+        say(f"  It fitted {counted(receipt.nodes, 'node')} then.")
+    for image in receipt.images:
+        say("  ", image.image, " (unverified)" if image.unverified else "")
+        rows = [("Digest:", image.digest)] if image.digest else []
+        rows += [("Source:", claim) for claim in image.claims]
+        print_table((), rows, indent=4)
 
 
 def _print_nodes(groups: Sequence[NodeGroup], whole: bool) -> None:
@@ -80,16 +155,34 @@ def _print_image(image: ImageReport, whole: bool) -> None:
         say("  ", text)
     for claim in image.claims:
         say()
-        say(f"  Source {claim.source} ({claim.origin}): met by {counted(claim.compatible, 'node')}")
-        _print_sets(claim.sets, whole)
+        _print_claim(claim, whole)
+
+
+def _print_claim(claim: ClaimReport, whole: bool) -> None:
+    source = f"  Source {claim.source} ({claim.origin})"
+    if claim.exempt and claim.sets and not any(report.judged for report in claim.sets):
+        platforms = sorted({platform for report in claim.sets for platform in report.platforms})
+        nodes = counted(claim.exempt, "node")
+        say(f"{source}: is only for {_platforms(platforms)}, and asks nothing of {nodes}")
+        return
+    rest = f", and asks nothing of {counted(claim.exempt, 'other')}" if claim.exempt else ""
+    say(f"{source}: met by {counted(claim.compatible - claim.exempt, 'node')}{rest}")
+    _print_sets(claim.sets, whole)
+
+
+def _platforms(platforms: Sequence[str]) -> str:
+    return ", ".join(platform.removeprefix("*/") for platform in platforms)
 
 
 def _print_sets(sets: Sequence[SetReport], whole: bool) -> None:
     for report in sets:
         weight = f", weight {report.weight}" if report.weight else ""
-        platforms = f", on {', '.join(report.platforms)}" if report.platforms else ""
-        judged = counted(report.judged, "node")
-        say(f"  Set {report.name}{weight}{platforms}: met by {report.matched:,} of {judged} with features")
+        platforms = f", on {_platforms(report.platforms)}" if report.platforms else ""
+        heading = f"  Set {report.name}{weight}{platforms}"
+        if not report.judged:
+            say(f"{heading}: there is no node with features to try it on")
+            continue
+        say(f"{heading}: met by {report.matched:,} of {counted(report.judged, 'node')} with features")
         for rule in report.rules:
             helper = " (a helper)" if rule.helper else ""
             say(f'    Rule "{rule.name}"{helper}: met by {rule.matched:,}')

@@ -4,16 +4,20 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from compatgate.cli.explain.facts import PodFacts, last_seen
+from compatgate.cli.explain.circumstances import admitted_platforms, is_untouched
+from compatgate.cli.explain.crashed import with_crashes
+from compatgate.cli.explain.events import in_order
+from compatgate.cli.explain.facts import NamespaceFacts, PodFacts
 from compatgate.cli.explain.report import (
     ClaimReport,
-    EventReport,
     Explanation,
     ImageReport,
     NodeGroup,
     ThresholdReport,
 )
+from compatgate.cli.explain.reported import report_receipt, summarize_reports
 from compatgate.cli.explain.rules import report_sets
+from compatgate.cli.explain.status import status_of
 from compatgate.cli.explain.summary import summarize
 from compatgate.cli.render.output import some
 from compatgate.cli.render.verdicts import group
@@ -27,9 +31,11 @@ from compatgate.image.answers import LookupFailure
 from compatgate.matching.requirement import Requirement
 from compatgate.matching.verdict import Verdict
 from compatgate.names import (
+    ARCH_LABEL,
     DEFAULT_PROFILE,
     GATE,
     NODE_LABEL_PREFIX,
+    OS_LABEL,
     STATE_LABEL,
     EventReason,
     State,
@@ -41,17 +47,46 @@ from compatgate.placement.receipt import Receipt
 from compatgate.placement.thresholds.model import Threshold
 from compatgate.placement.thresholds.parse import ThresholdError, read_thresholds
 from compatgate.placement.thresholds.resolve import additions, resolve
-from compatgate.placement.view import PodView
 from compatgate.sources.claims import Defect
 
 Verdicts = Mapping[Requirement, Mapping[str, Verdict]]
 """Each node's verdict on each requirement. Verdicts only supply words, and decide nothing."""
 
 
-def explain(facts: PodFacts, now: float) -> Explanation:
+def explain(facts: NamespaceFacts, now: float) -> Explanation:
+    """Explain a pod by what has been reported of it and, given `PodFacts`, by deciding on it again."""
+    pod, receipt = facts.pod, facts.receipt
+    placeable, summary = summarize_reports(facts)
+    state = labels_of(pod.body).get(STATE_LABEL, "never gated")
+    explanation = Explanation(
+        pod=str(key_of(pod.body)),
+        status=status_of(facts).value,
+        state=State.GATED.value if GATE in pod.gates else state,
+        profile=facts.choice.profile if facts.choice else DEFAULT_PROFILE,
+        form=receipt.form.value if receipt and receipt.form else None,
+        tags=list(pod.tags),
+        node=pod.node or None,
+        placeable=placeable,
+        summary=summary,
+        images=[],
+        nodes=[],
+        thresholds=[],
+        events=in_order(facts.events),
+        crashes=[],
+        receipt=report_receipt(receipt) if receipt else None,
+        judged=False,
+        forbidden=list(facts.forbidden),
+    )
+    if isinstance(facts, PodFacts):
+        explanation = _judged(explanation, facts, now)
+    if facts.crashes:
+        explanation = with_crashes(explanation, facts)
+    return explanation
+
+
+def _judged(reported: Explanation, facts: PodFacts, now: float) -> Explanation:
     """Make the controller's decision about a pod again, and explain it."""
     pod = facts.pod
-    receipt = facts.receipt
     with facts.cluster as cluster:
         waited = Waited(scan=now - created_at(pod.body))
         decided = None if pod.node else decide(pod, facts.needs, facts.profile, cluster, now, waited)
@@ -66,23 +101,14 @@ def explain(facts: PodFacts, now: float) -> Explanation:
             if facts.needs.known:
                 groups = _node_groups(facts, verdicts)
         placeable, summary = summarize(facts, decided, groups, now)
-        state = labels_of(pod.body).get(STATE_LABEL, "never gated")
-        return Explanation(
-            pod=str(key_of(pod.body)),
-            state=State.GATED.value if GATE in pod.gates else state,
-            profile=facts.choice.profile if facts.choice else DEFAULT_PROFILE,
-            form=receipt.form.value if receipt and receipt.form else None,
-            tags=list(pod.tags),
-            node=pod.node or None,
+        return replace(
+            reported,
             placeable=placeable,
             summary=summary,
             images=[_image(image, facts, verdicts) for image in facts.needs.images],
             nodes=groups,
             thresholds=_thresholds(facts),
-            events=[
-                EventReport(event.get("type", ""), event.get("reason", ""), event.get("note", ""))
-                for event in sorted(facts.events, key=last_seen)
-            ],
+            judged=True,
         )
 
 
@@ -93,6 +119,7 @@ def _image(image: ImageNeeds, facts: PodFacts, verdicts: Verdicts) -> ImageRepor
             claim.source.value,
             claim.origin,
             len(fleet.match(claim.requirement).nodes),
+            _count_exempt(claim.requirement, fleet.nodes),
             report_sets(claim.requirement, fleet.nodes, verdicts[claim.requirement]),
         )
         for claim in image.claims
@@ -111,6 +138,14 @@ def _image(image: ImageNeeds, facts: PodFacts, verdicts: Verdicts) -> ImageRepor
         sets=[report for claim in claims for report in claim.sets],
         claims=claims,
     )
+
+
+def _count_exempt(requirement: Requirement, nodes: Mapping[str, Node]) -> int:
+    """Count the nodes that pass only because the requirement's rules are for other platforms."""
+    if not any(requirement.specs.values()):
+        return 0
+    keys = (requirement.key_for(node.platform) for node in nodes.values())
+    return sum(1 for key in keys if key is not None and requirement.specs[key] is None)
 
 
 def _notes(image: ImageNeeds, receipt: Receipt | None) -> Iterator[str]:
@@ -141,7 +176,7 @@ def _node_groups(facts: PodFacts, verdicts: Verdicts) -> list[NodeGroup]:
     members: defaultdict[tuple[bool, tuple[str, ...]], list[str]] = defaultdict(list)
     for name, node in sorted(facts.cluster.fleet.nodes.items()):
         eligible = name in candidates.eligible and pod.written.admits(_once_labelled(node, facts.needs))
-        why = _why(pod, node, eligible, candidates, remarks[eligible, name])
+        why = _why(facts, node, eligible, candidates, remarks[eligible, name])
         members[eligible, tuple(why)].append(name)
     groups = [NodeGroup(eligible, names, list(why)) for (eligible, why), names in members.items()]
     return sorted(groups, key=lambda nodes: (not nodes.eligible, -len(nodes.nodes)))
@@ -160,27 +195,53 @@ def _remarks(needs: Needs, verdicts: Verdicts) -> defaultdict[tuple[bool, str], 
     for image, claim in claims:
         subject = image if claim.is_implicit else f"{image} ({claim.source})"
         prefix = f"{subject}: " if len(claims) > 1 else ""
-        for alike in group(verdicts[claim.requirement]):
+        # A node of which this claim asks nothing gets no remark from it.
+        asked = {
+            name: verdict
+            for name, verdict in verdicts[claim.requirement].items()
+            if verdict.sets or verdict.reasons
+        }
+        for alike in group(asked):
             for name in alike.nodes:
                 remarks[alike.compatible, name] += [prefix + remark for remark in alike.remarks]
     return remarks
 
 
-def _why(pod: PodView, node: Node, eligible: bool, candidates: Candidates, remarks: list[str]) -> list[str]:
+def _why(
+    facts: PodFacts, node: Node, eligible: bool, candidates: Candidates, remarks: list[str]
+) -> list[str]:
     """Return the reasons why a node is, or is not, eligible for the pod."""
+    pod = facts.pod
     why = []
     if candidates.within and node.name not in candidates.within.nodes:
         why.append(f"is outside {candidates.within}")
-    if not pod.own.admits(node):
+    if not _authors_constraints(facts, node).admits(node):
         why.append("is excluded by the pod's own nodeSelector or affinity")
     why += remarks
     if not eligible:
+        if not why and (platforms := admitted_platforms(pod.body)) and node.platform not in platforms:
+            return [
+                f"is compatible now, but compatgate kept the pod to {', '.join(platforms)} at its creation"
+            ]
         return why or ["is compatible now, but not in the affinity that was written at release"]
     if not why:
         why.append("nothing is required")
     if GATE not in pod.gates and not node.accepts(pod.tolerations):
         why.append("but is cordoned" if node.cordoned else "but has a taint that the pod does not tolerate")
     return why
+
+
+def _authors_constraints(facts: PodFacts, node: Node) -> Constraints:
+    """Return the constraints that the pod's author answers for, as far as this node goes.
+
+    The webhook leaves no receipt of the platforms that it adds, so `own` includes them. For a node that they
+    rule out, all that the terms say of platforms is therefore taken to be compatgate's.
+    """
+    pod = facts.pod
+    platforms = admitted_platforms(pod.body) or facts.needs.platforms
+    if is_untouched(pod.body) or platforms is None or node.platform in platforms:
+        return pod.own
+    return replace(pod.own.without((OS_LABEL, ARCH_LABEL)), selector=pod.own.selector)
 
 
 def _thresholds(facts: PodFacts) -> list[ThresholdReport]:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from compatgate.objects import Json
+
 
 @dataclass(frozen=True, slots=True)
 class NodesWithValue:
@@ -44,6 +46,8 @@ class ClaimReport:
     source: str
     origin: str
     compatible: int
+    exempt: int
+    """How many of the compatible nodes are of a platform that the claim's rules are not for."""
     sets: list[SetReport]
 
 
@@ -82,8 +86,35 @@ class EventReport:
 
 
 @dataclass(frozen=True, slots=True)
+class CheckedImageReport:
+    image: str
+    digest: str | None
+    claims: list[str]
+    unverified: bool
+
+
+@dataclass(frozen=True, slots=True)
+class ReceiptReport:
+    nodes: int | None
+    """How many nodes the pod was released toward."""
+    images: list[CheckedImageReport]
+
+
+@dataclass(frozen=True, slots=True)
+class CrashReport:
+    image: str
+    cause: str
+    crashed: list[str]
+    """The nodes on which the namespace's pods of this image crashed."""
+    running: list[str]
+    flags: list[str]
+    policy: Json | None
+
+
+@dataclass(frozen=True, slots=True)
 class Explanation:
     pod: str
+    status: str
     state: str
     profile: str
     form: str | None
@@ -95,3 +126,28 @@ class Explanation:
     nodes: list[NodeGroup]
     thresholds: list[ThresholdReport]
     events: list[EventReport]
+    crashes: list[CrashReport]
+    receipt: ReceiptReport | None
+    judged: bool
+    """Whether the decision was made again. If not, `images`, `nodes` and `thresholds` are empty."""
+    forbidden: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class PodReport:
+    name: str
+    status: str
+    node: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class WorkloadExplanation:
+    workload: str
+    kind: str
+    placeable: bool
+    summary: list[str]
+    counts: dict[str, int]
+    pods: list[PodReport]
+    events: list[EventReport]
+    explained: list[Explanation]
+    forbidden: list[str]

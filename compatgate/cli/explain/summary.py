@@ -2,25 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 
-from compatgate.cli.explain.facts import PodFacts, last_seen
+from compatgate.cli.explain.circumstances import how_released, is_untouched, other_obstacles, why_untouched
+from compatgate.cli.explain.events import in_order
+from compatgate.cli.explain.facts import PodFacts
 from compatgate.cli.explain.report import NodeGroup
+from compatgate.cli.explain.reported import why_held
+from compatgate.cli.explain.rights import may_differ_from_controller
 from compatgate.cli.render.output import counted, some
-from compatgate.cluster.profiles import never_in_scope
 from compatgate.decision import wording
 from compatgate.decision.node_fit import CannotTell, Fails, node_fit
 from compatgate.decision.outcomes import Hold, Release
 from compatgate.decision.replacement import may_be_stranded, missed_nodes
 from compatgate.names import (
-    ENABLED_LABEL,
     GATE,
-    SKIP_LABEL,
-    STATE_LABEL,
     EventReason,
-    State,
 )
-from compatgate.objects import key_of, labels_of
-from compatgate.placement.forms import Form
-from compatgate.placement.pods import gates, is_gated
 from compatgate.placement.refusals import refused_node
 from compatgate.sources.claims import Defect
 
@@ -33,12 +29,16 @@ def summarize(
     A bound pod has no `decided`.
     """
     placeable, conclusion = _unbound(facts, decided, groups) if decided else _bound(facts)
+    if GATE in facts.pod.gates and may_differ_from_controller(facts.forbidden):
+        conclusion = why_held(facts) or conclusion
     return placeable, [
         conclusion,
         *_left_over_features(facts, decided),
         *_stranded(facts, now),
-        *_why_never_gated(facts),
-        *_circumstances(facts),
+        *why_untouched(facts, has_needs=bool(facts.needs.claims)),
+        *how_released(facts),
+        *_refused_bind(facts),
+        *other_obstacles(facts),
     ]
 
 
@@ -65,6 +65,9 @@ def _unbound(facts: PodFacts, decided: Release | Hold, groups: Sequence[NodeGrou
     if eligible:
         where += f": {some(eligible)}"
 
+    if is_untouched(facts.pod.body) and facts.needs.claims:
+        return bool(eligible), _unrestricted(facts, bool(eligible), where)
+
     gated = GATE in facts.pod.gates
     if isinstance(decided, Hold) and not decided.has_place:
         _, note = decided.notes[0]
@@ -84,6 +87,17 @@ def _unbound(facts: PodFacts, decided: Release | Hold, groups: Sequence[NodeGrou
     if images := _images_that_fit_no_node(facts):
         return False, f"It waits: no node is compatible with {some(images)}."
     return False, f"It waits: it may go to {where}."
+
+
+def _unrestricted(facts: PodFacts, has_place: bool, where: str) -> str:
+    """Say where a pod fits that nothing keeps off the nodes that do not fit it."""
+    fleet = facts.cluster.fleet
+    compatible = facts.cluster.candidates(facts.pod, facts.needs, facts.profile).compatible
+    open_to_it = (name for name, node in fleet.nodes.items() if facts.pod.written.admits(node))
+    unfit = sorted(name for name in open_to_it if name not in compatible)
+    if unfit:
+        return f"It fits {where}. Nothing keeps it off those that do not fit: {some(unfit)}."
+    return f"It may go to {where}." if has_place else f"It waits: it may go to {where}."
 
 
 def _unknown_needs(facts: PodFacts) -> str | None:
@@ -115,8 +129,12 @@ def _left_over_features(facts: PodFacts, decided: Release | Hold | None) -> Iter
         return
     if isinstance(decided, Hold) and not decided.has_place:
         return
-    latest = max(facts.events, key=last_seen, default={})
-    if latest.get("reason") == EventReason.NO_COMPATIBLE_NODES and "no NodeFeature" in latest["note"]:
+    events = in_order(facts.events)
+    if (
+        events
+        and events[-1].reason == EventReason.NO_COMPATIBLE_NODES
+        and "no NodeFeature" in events[-1].note
+    ):
         yield (
             "The controller also leaves out a NodeFeature that an earlier Node of the same name left "
             "behind, which this command cannot always tell. Restart nfd-worker on such a node."
@@ -130,40 +148,10 @@ def _stranded(facts: PodFacts, now: float) -> Iterator[str]:
             yield f"It is stranded: it found no room, and only a new pod could use {some(missed)}."
 
 
-def _why_never_gated(facts: PodFacts) -> Iterator[str]:
-    pod = facts.pod.body
-    if is_gated(pod) or STATE_LABEL in labels_of(pod):
-        return
-    if labels_of(pod).get(SKIP_LABEL) == "true":
-        yield f"compatgate does not restrict it, as it is labelled {SKIP_LABEL}=true."
-    elif facts.choice and facts.choice.audited:
-        yield "compatgate does not restrict it, as its namespace is only audited."
-    elif facts.choice and never_in_scope(key_of(pod).namespace, ""):
-        yield "compatgate never restricts the pods of kube-system."
-    elif facts.choice and not facts.choice.enabled:
-        yield f"compatgate does not restrict it, as its namespace is not labelled {ENABLED_LABEL}=true."
-    elif facts.needs.claims:
-        yield "compatgate did not gate it when it was created, and does not restrict it."
-
-
-def _circumstances(facts: PodFacts) -> Iterator[str]:
-    """Say how the pod was released, and what besides compatgate holds it up."""
-    pod = facts.pod.body
-    if labels_of(pod).get(STATE_LABEL) == State.UNVERIFIED:
-        yield "It was released unverified, so its affinity may admit nodes that are not compatible."
-    if facts.receipt and facts.receipt.autoscaler and not facts.pod.node:
-        yield f"Its affinity tells the autoscaler, {facts.receipt.autoscaler}, which machines it may add."
-    elif facts.receipt and facts.receipt.form is Form.POOLS and not facts.pod.node:
-        yield "It was released toward whole pools, so a node that an autoscaler adds to one may take it."
-    if (node := refused_node(pod)) and isinstance(node_fit(facts.needs, node, facts.cluster), Fails):
+def _refused_bind(facts: PodFacts) -> Iterator[str]:
+    node = refused_node(facts.pod.body)
+    if node and isinstance(node_fit(facts.needs, node, facts.cluster), Fails):
         yield (
             f"The scheduler keeps choosing {node}, which has come to fail the pod, and that bind is refused. "
             "Unless the pod is replaced in a moment, delete it and create it again."
         )
-    if others := [gate for gate in gates(pod) if gate != GATE]:
-        yield f"It is held by gates that are not compatgate's: {', '.join(others)}."
-    for condition in pod.get("status", {}).get("conditions") or ():
-        if (condition["type"], condition.get("reason")) == ("PodScheduled", "Unschedulable") and not is_gated(
-            pod
-        ):
-            yield f"The scheduler says: {condition.get('message', '')}"

@@ -1,0 +1,52 @@
+"""What `explain` adds for a pod that crashed as if on the wrong CPU. No I/O."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from compatgate.cli.explain.facts import NamespaceFacts
+from compatgate.cli.explain.report import CrashReport, Explanation
+from compatgate.cli.render.output import some
+from compatgate.objects import key_of
+from compatgate.operations.audit.crash_policy import policy_for
+from compatgate.operations.audit.crashes import Crash
+
+
+def with_crashes(explanation: Explanation, facts: NamespaceFacts) -> Explanation:
+    """Put the crashes first, since they outweigh whatever is known of the pod's needs."""
+    namespace = key_of(facts.pod.body).namespace
+    reports = []
+    lines: list[str] = []
+    for crash in facts.crashes:
+        policy = policy_for(crash, namespace)
+        reports.append(
+            CrashReport(crash.image, crash.cause, crash.crashed_on, crash.runs_on, crash.flags, policy)
+        )
+        lines += _described(crash, facts.pod.node)
+        if policy is None:
+            lines.append(_without_policy(crash, facts))
+
+    conclusion, *circumstances = explanation.summary
+    if explanation.placeable:
+        conclusion = "No need that compatgate knows of rules that node out."
+        if not explanation.judged:
+            conclusion = "compatgate has reported nothing against that node."
+    return replace(
+        explanation, placeable=False, summary=[*lines, conclusion, *circumstances], crashes=reports
+    )
+
+
+def _described(crash: Crash, node: str) -> Iterator[str]:
+    yield f"It crashed: {crash.image} ended with {crash.cause} on {node}."
+    if others := [name for name in crash.crashed_on if name != node]:
+        yield f"In this namespace the image also crashed on {some(others)}."
+    if crash.runs_on:
+        yield f"In this namespace the image runs on {some(crash.runs_on)}."
+    if crash.flags:
+        yield f"Every node where it runs has, and every node where it crashed lacks: {some(crash.flags, 12)}."
+
+
+def _without_policy(crash: Crash, facts: NamespaceFacts) -> str:
+    draft = f"`compatgate draft {crash.image}` reads the image's needs from its binaries."
+    if "nodes" in facts.forbidden or "nodefeatures" in facts.forbidden:
+        return f"An administrator who runs this command gets a policy that keeps it off such nodes. {draft}"
+    return f"Nothing tells that node from the others. {draft}"

@@ -1,0 +1,64 @@
+"""What is to be explained, as kubectl spells it: `web-0`, `deploy/web` or `deployments.apps web`."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING, Final, NamedTuple
+
+from compatgate.cli.errors import CommandError
+from compatgate.kube.errors import ApiError
+from compatgate.kube.resources import DAEMON_SETS, PODS, Resource
+
+if TYPE_CHECKING:
+    from compatgate.kube.client import Client
+
+
+class Kind(NamedTuple):
+    name: str
+    resource: Resource
+    short_names: tuple[str, ...] = ()
+
+    def is_spelled(self, word: str) -> bool:
+        """Whether `word` is a name of this kind, with or without its group, or its version and group."""
+        name, _, qualifier = word.lower().partition(".")
+        group, _, version = self.resource.api_version.rpartition("/")
+        named = name in (self.name.lower(), self.resource.plural, *self.short_names)
+        return named and qualifier in ("", group, f"{version}.{group}")
+
+
+POD: Final = Kind("Pod", PODS, ("po",))
+DEPLOYMENT: Final = Kind("Deployment", Resource("apps/v1", "deployments"), ("deploy",))
+REPLICA_SET: Final = Kind("ReplicaSet", Resource("apps/v1", "replicasets"), ("rs",))
+CRON_JOB: Final = Kind("CronJob", Resource("batch/v1", "cronjobs"), ("cj",))
+JOB: Final = Kind("Job", Resource("batch/v1", "jobs"))
+WORKLOADS: Final = (
+    DEPLOYMENT,
+    Kind("StatefulSet", Resource("apps/v1", "statefulsets"), ("sts",)),
+    Kind("DaemonSet", DAEMON_SETS, ("ds",)),
+    CRON_JOB,
+    JOB,
+    REPLICA_SET,
+    Kind("ReplicationController", Resource("v1", "replicationcontrollers"), ("rc",)),
+)
+"""Owners come before what they own."""
+
+
+def kind_spelled(word: str, client: "Client") -> Kind:
+    """Return the kind that a word names. The API server is asked only about one that is not built in."""
+    for kind in (POD, *WORKLOADS):
+        if kind.is_spelled(word):
+            return kind
+    for kind in _served_kinds(client):
+        if kind.is_spelled(word):
+            return kind
+    raise CommandError(f"the cluster has no kind of workload called {word!r}")
+
+
+def _served_kinds(client: "Client") -> Iterator[Kind]:
+    for group in client.request("GET", "/apis")["groups"]:
+        version = group["preferredVersion"]["groupVersion"]
+        # A group that another server provides, such as the metrics', may be down.
+        with suppress(ApiError):
+            for entry in client.request("GET", f"/apis/{version}")["resources"]:
+                if entry["namespaced"] and "/" not in entry["name"]:
+                    resource = Resource(version, entry["name"])
+                    yield Kind(entry["kind"], resource, tuple(entry.get("shortNames") or ()))
