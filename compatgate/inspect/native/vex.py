@@ -6,14 +6,18 @@ With AVX enabled, a compiler stops emitting legacy SSE. Code that checks the CPU
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import IntFlag, auto
-from functools import cache
 from itertools import islice
-from typing import Any, Final
-
-from iced_x86 import Code, CpuidFeature, Decoder, EncodingKind, FlowControl, Instruction, OpCodeOperandKind
+from typing import Final
 
 from compatgate.image.cpu_levels import CpuLevel
+from compatgate.inspect.native.x86 import (
+    SSE_KINDS,
+    VEX_KINDS,
+    Kind,
+    instructions,
+    kinds_in,
+    skip_instructions,
+)
 
 _SHARE: Final = 0.9
 _FEWEST: Final = 20
@@ -24,18 +28,7 @@ _ROUNDS: Final = 16
 _OUT_OF_STEP: Final = 4
 """A decoder that starts within an instruction is in step again after about so many."""
 _COMMON_VEX: Final = re.compile(rb"\xc5[\xf8-\xff][\x10\x11\x28\x29\x57-\x59\x6e\x6f\x77\x7e\x7f\xd6\xef]")
-_SCALAR: Final = frozenset({CpuidFeature.BMI1, CpuidFeature.BMI2})
-_V3: Final = frozenset(
-    {CpuidFeature.AVX2, CpuidFeature.FMA, CpuidFeature.BMI2, CpuidFeature.MOVBE, CpuidFeature.F16C}
-)
-_XMM: Final = frozenset(value for name, value in vars(OpCodeOperandKind).items() if name.startswith("XMM_"))
-
-
-class _Uses(IntFlag):
-    SSE = auto()
-    VEX = auto()
-    V3 = auto()
-    CPUID = auto()
+_V3: Final = frozenset({Kind.AVX2, Kind.FMA, Kind.BMI2, Kind.MOVBE, Kind.F16C})
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,15 +76,16 @@ def count_vex(samples: Sequence[bytes], whole_functions: bool) -> VexCount:
     checks_cpu = False
     for turn in range(_ROUNDS):
         for sample in samples[turn::_ROUNDS]:
-            uses = _uses_in(sample, 0 if whole_functions else _OUT_OF_STEP)
+            in_step = sample if whole_functions else skip_instructions(sample, _OUT_OF_STEP)
+            kinds = set(kinds_in(in_step))
             decoded += len(sample)
-            if _Uses.VEX in uses:
+            if kinds & VEX_KINDS:
                 vex += 1
-            elif _Uses.SSE in uses:
+            elif kinds & SSE_KINDS:
                 legacy += 1
-            if _Uses.V3 in uses and (_Uses.VEX in uses or _Uses.SSE in uses):
+            if kinds & _V3 and (kinds & VEX_KINDS or kinds & SSE_KINDS):
                 v3 += 1
-            if _Uses.CPUID in uses:
+            if Kind.CPUID in kinds:
                 checks_cpu = True
         # Each turn spans the whole file, so more of them would not lift so low a share to the threshold.
         if legacy >= max(_FEWEST, vex):
@@ -101,43 +95,9 @@ def count_vex(samples: Sequence[bytes], whole_functions: bool) -> VexCount:
 
 def opens_with_avx(function: bytes) -> bool:
     """Whether a function uses AVX before any branch or call, so that nothing can have checked the CPU."""
-    for instruction in Decoder(64, function):
-        if instruction.flow_control != FlowControl.NEXT:
+    for instruction in instructions(function):
+        if instruction.kind in (Kind.CALL, Kind.JUMP, Kind.BRANCH):
             break
-        if _Uses.VEX in _Uses(_uses_of(instruction.code)):
+        if instruction.kind in VEX_KINDS:
             return True
     return False
-
-
-def is_sse(instruction: Instruction) -> bool:
-    """Whether an instruction works on vector registers in the encoding that came before AVX."""
-    return instruction.encoding == EncodingKind.LEGACY and not _XMM.isdisjoint(
-        instruction.op_code().op_kinds()
-    )
-
-
-def _uses_in(sample: bytes, skipped: int) -> _Uses:
-    codes = [instruction.code for instruction in Decoder(64, sample)][skipped:]
-    if Code.INVALID in codes:
-        del codes[codes.index(Code.INVALID) :]
-    # Plain integers, since combining flags is slow and this runs for every sample.
-    bits = 0
-    for code in set(codes):
-        bits |= _uses_of(code)
-    return _Uses(bits)
-
-
-@cache
-def _uses_of(code: Any) -> int:
-    """Return the bits of `_Uses` that an instruction stands for."""
-    instruction = Instruction()
-    instruction.code = code
-    features = set(instruction.cpuid_features())
-    uses = _Uses.V3 if features & _V3 else _Uses(0)
-    if code == Code.CPUID:
-        uses |= _Uses.CPUID
-    elif instruction.encoding in (EncodingKind.VEX, EncodingKind.EVEX) and not features & _SCALAR:
-        uses |= _Uses.VEX
-    elif is_sse(instruction):
-        uses |= _Uses.SSE
-    return int(uses)
