@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install lint test test-fast test-node test-autoscalers sandbox demo bench bench-autoscalers corpus soak
+.PHONY: install lint check-wheels test test-fast test-node test-autoscalers sandbox demo bench bench-autoscalers corpus soak
 
 install: .venv/.installed
 
@@ -17,6 +17,17 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# pip does not take a version of glibc to include the older ones. The image's base has 2.36.
+LINUX_ARM64 := manylinux2014_aarch64 $(foreach minor,$(shell seq 17 36),manylinux_2_$(minor)_aarch64)
+FIND_WHEELS := $(BIN)/pip install --quiet --dry-run --ignore-installed --target build/unused \
+	--python-version 3.11 --no-deps --only-binary :all: --requirement requirements/runtime.lock
+
+# Fails if a locked package would need a compiler in the arm64 image, on Apple silicon or on Windows.
+check-wheels: install
+	$(FIND_WHEELS) $(addprefix --platform=,$(LINUX_ARM64))
+	$(FIND_WHEELS) --platform=macosx_15_0_arm64
+	$(FIND_WHEELS) --platform=win_amd64
 
 # End-to-end tests mostly wait, so two run at a time, each with a sandbox of its own.
 test: lint
