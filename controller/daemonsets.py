@@ -86,10 +86,11 @@ class DaemonSetReconciler(Reconciler[str]):
         # As at admission, a pod with no pull secrets of its own gets its ServiceAccount's.
         secrets = owner.template.pull_secrets or self.api.pull_secrets(Key(key.namespace, owner.account))
         profile = self.caches.profiles.for_placed_pod(key.namespace)
-        needs = self._needs.read(key, replace(owner.template, pull_secrets=secrets), profile, self._by_lookup)
+        template, nodes = replace(owner.template, pull_secrets=secrets), carriers.union(held)
+        needs = self._needs.read(key, template, profile, self._by_lookup, nodes=nodes)
         unfit = set()
         with self.caches.view() as cluster:
-            for name in carriers.union(held):
+            for name in nodes:
                 fit = node_fit(needs, name, cluster)
                 if refusal_of(fit) and all(map(cluster.fleet.current, needs.requirements)):
                     unfit.add(name)

@@ -156,6 +156,7 @@ def main(
         scanner.get,
         stakes.current,
         lambda: caches.platforms.pullers,
+        caches.platforms.of,
     )
     scanner.on_change = needs.answer_changed
 

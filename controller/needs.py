@@ -1,7 +1,7 @@
 """The controller's provider of facts: it answers from the caches, and wakes whoever asked on a change."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass, field
 
 from compatgate.cluster.policies import Policies
@@ -31,6 +31,7 @@ class NeedsReader:
     stakes: Callable[[], ScanStakes | None] = ScanStakes
     """Gives None while it is not known whether binaries are worth reading. No read starts meanwhile."""
     pullers: Callable[[], frozenset[Puller]] = frozenset
+    platform_of: Callable[[str], str | None] = lambda _node: None
     _followers: list[tuple[DependencyIndex[Lookup], Wake]] = field(default_factory=list)
 
     def follower(self, wake: Wake) -> DependencyIndex[Lookup]:
@@ -50,10 +51,12 @@ class NeedsReader:
         profile: Profile,
         index: DependencyIndex[Lookup],
         as_of: float = -math.inf,
+        nodes: Set[str] = frozenset(),
     ) -> Needs:
         """Return what a pod needs as far as the caches can tell, and note in `index` what that depends on.
 
         An image whose answer is much older than `as_of`, by the monotonic clock, is pending until a recheck.
+        If `pod` stands for several, `nodes` are the ones that those run on or are meant for.
         """
         asked: list[Lookup] = []
         stakes = self.stakes()
@@ -71,8 +74,13 @@ class NeedsReader:
             follow([request])
             return self.scan(request) if stakes else None
 
+        def node_platforms() -> set[str]:
+            return set(filter(None, map(self.platform_of, nodes | pod.named_nodes)))
+
         with self.policies.for_pod(key.namespace) as policies:
-            provider = FactProvider(policies, look_up, scan, stakes or ScanStakes(), self.pullers())
+            provider = FactProvider(
+                policies, look_up, scan, stakes or ScanStakes(), self.pullers(), node_platforms
+            )
             needs = resolve_needs(pod, key.namespace, profile.sources, provider)
         if not asked:
             index.follow(key, ())

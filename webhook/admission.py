@@ -80,7 +80,12 @@ class Admission:
                 return {query: self._or_last_known(query, answer) for query, answer in answers.items()}
             return answers
 
-        return FactProvider(policies, look_up, self.scan, self.stakes(), self.platforms.pullers)
+        def node_platforms() -> set[str]:
+            return set(filter(None, map(self.platforms.of, pod.named_nodes)))
+
+        return FactProvider(
+            policies, look_up, self.scan, self.stakes(), self.platforms.pullers, node_platforms
+        )
 
     def _or_last_known(self, query: Query, answer: Answer | None) -> Answer | None:
         """Fall back on what was last known, for a pod that cannot be gated to wait for the controller."""

@@ -115,6 +115,11 @@ def admit(
         return _reject_node_name(
             pod, f"spec.nodeName cannot be combined with scheduling gates ({pod.gates[0]})"
         )
+    if pod.node and needs.scanning and not _inferred_needs_override_node_name(profile):
+        # A rejected pod would start no read, so a cross-built image would be rejected for ever.
+        platform = platform_of(pod.node)
+        warnings += tuple(wording.platform_in_doubt(needs, platform))
+        needs = needs.at_best_on(platform)
 
     if not has_thresholds and not _needs_controller(pod, needs, profile):
         warnings += tuple(wording.last_known(needs))
@@ -181,8 +186,7 @@ def _kept_to(pod: PodView, platforms: Set[str], platform_of: PlatformOf) -> Json
     required = by_platform(pod.own, platforms)
     if required is None:
         return None
-    named_nodes = {pod.node} if pod.node else pod.own.pinned
-    for node in named_nodes or ():
+    for node in pod.named_nodes:
         platform = platform_of(node)
         if platform is not None and platform not in platforms:
             return None

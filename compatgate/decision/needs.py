@@ -1,12 +1,13 @@
 """What a pod needs of a node, and what keeps that from being known."""
 
 from collections.abc import Callable, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from compatgate.image.answers import LookupFailure
 from compatgate.matching.requirement import Requirement
+from compatgate.names import SourceName
 from compatgate.placement.receipt import CheckedClaim, CheckedImage, Receipt
 from compatgate.sources.claims import Claim, Defect
 from compatgate.text import plain
@@ -28,6 +29,12 @@ class Unscanned:
     """Why the scan failed. Empty until the first try has ended."""
     retrying: bool = False
     """Whether another try is under way, or soon will be."""
+    other_platform: str = ""
+    """The platform that the scan may show the image to be for, whatever its config says."""
+
+    @property
+    def under_way(self) -> bool:
+        return self.retrying or not self.failure
 
 
 Problem = Defect | LookupFailure | Pending | Unscanned
@@ -58,6 +65,20 @@ class ImageNeeds:
     def problems_of(self, kind: type[P]) -> list[P]:
         return [problem for problem in self.problems if isinstance(problem, kind)]
 
+    def may_turn_out_for(self, platform: str | None) -> bool:
+        """Whether a scan that is under way may show the image to be for this platform after all."""
+        scans = self.problems_of(Unscanned)
+        return bool(platform) and any(scan.under_way and scan.other_platform == platform for scan in scans)
+
+    def without_stated_platform(self) -> Self:
+        """Return these needs without the claim that rests on the platform in the image's config."""
+        claims = (
+            claim
+            for claim in self.claims
+            if not (claim.source is SourceName.PLATFORM and claim.platform_only)
+        )
+        return replace(self, claims=tuple(claims))
+
     def checked(self) -> CheckedImage:
         """Return the image's entry in a receipt."""
         claims = tuple(
@@ -75,10 +96,21 @@ class Needs:
     def known(self) -> bool:
         return all(image.known for image in self.images)
 
-    @property
+    @cached_property
     def scanning(self) -> list[ImageNeeds]:
         """The images whose scan is under way."""
-        return [image for image, scan in self.problems_of(Unscanned) if scan.retrying or not scan.failure]
+        return [image for image, scan in self.problems_of(Unscanned) if scan.under_way]
+
+    def at_best_on(self, platform: str | None) -> "Needs":
+        """Return the needs as they are if each scan that could show its image to be for `platform` does."""
+        if not self.scanning:
+            return self
+        return Needs(
+            tuple(
+                image.without_stated_platform() if image.may_turn_out_for(platform) else image
+                for image in self.images
+            )
+        )
 
     def problems_of(self, kind: type[P]) -> list[tuple[ImageNeeds, P]]:
         """Return every problem of one kind, each with its image."""

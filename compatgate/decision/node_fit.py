@@ -65,9 +65,10 @@ def last_known_fit(needs: Needs, node: str, cluster: ClusterView) -> NodeFit:
     """Do as `node_fit` does, whether or not the caches are current."""
     if needs.claims and node not in cluster.fleet.nodes:
         return CannotTell("the cluster has no such node")
+    at_best = needs.at_best_on(cluster.fleet.nodes[node].platform) if needs.claims else needs
     total = 0
     in_doubt = []
-    for image, claim in needs.claims:
+    for image, claim in at_best.claims:
         fleet, requirement = cluster.fleet, claim.requirement
         score = fleet.score(requirement, node) if fleet.current(requirement, node) else None
         if score is not None:
@@ -78,6 +79,8 @@ def last_known_fit(needs: Needs, node: str, cluster: ClusterView) -> NodeFit:
             return Fails(image, claim, fleet.facts(node))
     if in_doubt:
         return CannotTell("its NodeFeature, or a feature that the rules read, is missing", in_doubt[0])
+    if len(at_best.claims) < len(needs.claims):
+        return CannotTell("an image may be cross-built for it, and its binaries have yet to be read")
     for unknown in needs.images:
         if not unknown.known:
             return CannotTell(f"what {unknown.shown} needs could not be read")

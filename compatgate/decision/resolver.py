@@ -1,10 +1,10 @@
 """The one place where a pod's needs are gathered, for the servers and the CLI alike."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 
 from compatgate.decision.needs import ImageNeeds, Needs, Pending, Problem, Unscanned
-from compatgate.decision.scan_choice import as_built, launches_to_scan, leaves_a_gap
+from compatgate.decision.scan_choice import as_built, launches_to_scan, leaves_a_gap, other_platform
 from compatgate.decision.source_choice import ImageSources, choose_sources
 from compatgate.fleet.stakes import ScanStakes
 from compatgate.image.answers import Answer, Detail, ImageFacts, LookupFailure, Query
@@ -42,6 +42,8 @@ class FactProvider:
     """What a scan could find that matters on the cluster's nodes. No other scan is asked for."""
     pullers: frozenset[Puller] | None = None
     """How the cluster's nodes pull images. None if any node might be asked about."""
+    node_platforms: Callable[[], Set[str]] = frozenset
+    """Gives the platforms of the nodes that the pod is tied to: those that it names, or runs on."""
 
 
 def resolve_needs(
@@ -137,7 +139,7 @@ def _image_needs(
     elif isinstance(answer, LookupFailure):
         problems.append(answer)
 
-    launches = launches_to_scan(pod, chosen, facts, provider.stakes)
+    launches = launches_to_scan(pod, chosen, facts, provider.stakes, provider.node_platforms)
     finished = {}
     for launch in launches:
         request = ScanRequest(chosen.image, facts.digest or "", launch, namespace, pod.pull_secrets)
@@ -145,9 +147,9 @@ def _image_needs(
             finished[launch] = scan
     for scan in finished.values():
         if leaves_a_gap(scan, facts, provider.stakes):
-            problems.append(Unscanned(scan.failure, scan.retrying))
+            problems.append(Unscanned(scan.failure, scan.retrying, other_platform(facts)))
     if len(finished) < len(launches):
-        problems.append(Unscanned())
+        problems.append(Unscanned(other_platform=other_platform(facts)))
     facts, scans = as_built(facts, finished)
 
     context = ImageContext(

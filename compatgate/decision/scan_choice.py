@@ -1,6 +1,6 @@
 """Which images' binaries are worth reading, and what a read shows of an image's platform."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Set
 from dataclasses import replace
 from typing import Final
 
@@ -21,13 +21,17 @@ _BASE_LEVELS: Final = {"linux/amd64": CpuLevel.X86_64, "linux/arm64": CpuLevel.A
 
 
 def launches_to_scan(
-    pod: PodView, chosen: ImageSources, facts: ImageFacts, stakes: ScanStakes
+    pod: PodView,
+    chosen: ImageSources,
+    facts: ImageFacts,
+    stakes: ScanStakes,
+    node_platforms: Callable[[], Set[str]],
 ) -> list[Launch]:
     """Return each way in which the pod starts the image, if a read of it could change where the pod goes."""
     if Detail.BINARIES not in chosen.reads or not facts.digest or not facts.builds:
         return []
     containers = [container for container in chosen.containers if not container.is_volume]
-    if not stakes.cpu and not _stopped_by_its_config(pod, facts, stakes):
+    if not stakes.cpu and not _stopped_by_its_config(pod, facts, stakes, node_platforms):
         containers = [each for each in containers if stakes.gpu and each.gpu_environment is not None]
     return list(dict.fromkeys(container.launch for container in containers))
 
@@ -38,6 +42,11 @@ def leaves_a_gap(scan: BinaryScan, facts: ImageFacts, stakes: ScanStakes) -> boo
         return False
     runnable = facts.builds.keys() & _BASE_LEVELS.keys() & (stakes.platforms or facts.builds.keys())
     return not runnable or not runnable <= scan.needs.keys()
+
+
+def other_platform(facts: ImageFacts) -> str:
+    """Return the platform that a read may show the image to be for instead, or "" if there is none."""
+    return _OTHER_PLATFORM.get(_lone_platform(facts) or "", "")
 
 
 def as_built(facts: ImageFacts, scans: Scans) -> tuple[ImageFacts, Scans]:
@@ -61,11 +70,15 @@ def as_built(facts: ImageFacts, scans: Scans) -> tuple[ImageFacts, Scans]:
     return replace(facts, builds={actual: facts.builds[stated]}), corrected
 
 
-def _stopped_by_its_config(pod: PodView, facts: ImageFacts, stakes: ScanStakes) -> bool:
-    """Whether a lone build's stated platform leaves the pod no node, while the other one would."""
+def _stopped_by_its_config(
+    pod: PodView, facts: ImageFacts, stakes: ScanStakes, node_platforms: Callable[[], Set[str]]
+) -> bool:
+    """Whether a lone build's stated platform leaves the pod no node, or not its own, unlike the other."""
     stated = _lone_platform(facts)
     if stated is None:
         return False
+    if _OTHER_PLATFORM[stated] in stakes.platforms and _OTHER_PLATFORM[stated] in node_platforms():
+        return True
 
     def is_open(platform: str) -> bool:
         return platform in stakes.platforms and by_platform(pod.own, {platform}) is not None

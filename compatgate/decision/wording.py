@@ -181,6 +181,16 @@ def unscanned(needs: Needs, could_wait: bool = True) -> list[str]:
     ]
 
 
+def platform_in_doubt(needs: Needs, platform: str | None) -> list[str]:
+    """Warn of each image whose config rules out the pod's node, while its binaries may yet say otherwise."""
+    return [
+        f"By its config, {image.shown} is not for {platform}, which the pod's node is. "
+        "The pod will fail there unless the image was cross-built"
+        for image in needs.images
+        if image.may_turn_out_for(platform)
+    ]
+
+
 def _images(needs: Needs) -> str:
     return _listed([image.image for image in needs.images if image.claims])
 

@@ -41,6 +41,11 @@ class PodView:
         return self.steered_for is not None and GATE in self.gates
 
     @property
+    def named_nodes(self) -> frozenset[str]:
+        """The only nodes that it may go to, if it names them by `nodeName` or as a DaemonSet's pod does."""
+        return frozenset([self.node]) if self.node else self.own.pinned or frozenset()
+
+    @property
     def images(self) -> list[str]:
         return list(dict.fromkeys(container.image for container in self.containers))
 

@@ -90,7 +90,7 @@ class MisplacedReconciler(Reconciler[Key]):
         if not pods:
             self._forget(key)
             return Done()
-        cached = self._needs_of(key, next(iter(pods.values())).view)
+        cached = self._needs_of(key, next(iter(pods.values())).view, {pod.node for pod in pods.values()})
         misplaced = self._misplaced[key] = self._report(key, pods, cached)
         self._report_unscanned(pods, cached.needs or Needs())
         self._note_failure(key, pods, cached.failure)
@@ -114,7 +114,7 @@ class MisplacedReconciler(Reconciler[Key]):
             MISPLACED_ANNOTATION: str(misplaced) if misplaced else None,
         }
 
-    def _needs_of(self, key: Key, view: PodView) -> _CachedNeeds:
+    def _needs_of(self, key: Key, view: PodView, nodes: set[str]) -> _CachedNeeds:
         """Return what the group needs, and resolve that again if it is due and its turn has come."""
         now = time.monotonic()
         profile = self.caches.profiles.for_placed_pod(key.namespace)
@@ -139,7 +139,7 @@ class MisplacedReconciler(Reconciler[Key]):
             cached.due = self._last_turn = max(now, self._last_turn + 1 / _READS_PER_SECOND)
             cached.in_line = True
         if cached.in_line and now >= cached.due:
-            needs = self._needs.read(key, view, profile, self._by_lookup)
+            needs = self._needs.read(key, view, profile, self._by_lookup, nodes=nodes)
             if not needs.problems_of(Pending):
                 cached.failure = _holding_failure(view, needs, profile)
             self._take_in(key, cached, needs, now)
@@ -225,6 +225,9 @@ class MisplacedReconciler(Reconciler[Key]):
 
     def _pod_changed(self, key: Key, old: AuditedPod | None, new: AuditedPod | None) -> None:
         self._members.follow(key, [_group(key, new)] if new else [])
+        if new and new.passed_unverified and old is None:
+            # Its node may call for a read that the group's other nodes did not.
+            self._news.add(_group(key, new))
         self._wake((_group(key, pod) for pod in (old, new) if pod), _GATHER_SECONDS)
 
     def _node_changed(self, _fleet: FleetView, change: NodeChange) -> None:

@@ -7,7 +7,10 @@ from compatgate.cluster.failed_lookups import FailedLookup, as_note, failed_look
 from compatgate.cluster.profiles import read_choice
 from compatgate.config.model import Configuration
 from compatgate.decision.needs import ImageNeeds, Needs
-from compatgate.image.answers import Artifact, FailureCause, ImageFacts, LookupFailure
+from compatgate.fleet.stakes import ScanStakes
+from compatgate.image.answers import Artifact, Build, FailureCause, ImageFacts, LookupFailure
+from compatgate.image.cpu_levels import CpuLevel, CpuNeed
+from compatgate.image.scans import BinaryScan
 from compatgate.kube.freshness import Staleness
 from compatgate.matching.requirement import ANY_PLATFORM
 from compatgate.names import (
@@ -248,3 +251,44 @@ def test_the_note_of_failed_look_ups_is_bounded_and_counts_the_rest():
     read = failed_lookups_on({"metadata": {"annotations": {FAILED_LOOKUPS_ANNOTATION: note}}})
     assert (len(read.named), read.unnamed) == (200, 4800)
     assert len(note) < 20_000
+
+
+@pytest.mark.parametrize(("level", "misplaced"), [(CpuLevel.ARM64, 0), (CpuLevel.AVX, 1)])
+def test_a_pod_on_the_other_architecture_is_judged_only_once_its_image_is_read(
+    audit, later, level, misplaced
+):
+    audit.rig.node("old", "ATOMICS", labels={"kubernetes.io/arch": "arm64"})
+    audit.answer, requests = ImageFacts(DIGEST, {"linux/amd64": Build(DIGEST, {})}), []
+    audit.needs.stakes = lambda: ScanStakes(False, False, frozenset({"linux/amd64", "linux/arm64"}))
+    audit.needs.platform_of = audit.rig.caches.platforms.of
+    audit.needs.scan = requests.append
+
+    see(audit.pods, bound("app"))
+    work(audit.part)
+    assert (len(requests), audit.part.count()) == (1, 0)
+
+    audit.needs.scan = lambda _request: BinaryScan({ANY_PLATFORM: (CpuNeed(level, "/app", "seen"),)})
+    later(1)
+    audit.needs.answer_changed(requests[0])
+    work(audit.part)
+    assert audit.part.count() == misplaced
+
+
+def test_a_pod_that_goes_unverified_to_the_other_architecture_starts_a_read_for_its_group(audit, later):
+    audit.rig.node("arm", "ATOMICS", labels={"kubernetes.io/arch": "arm64"})
+    audit.answer, requests = ImageFacts(DIGEST, {"linux/amd64": Build(DIGEST, {})}), []
+    audit.needs.stakes = lambda: ScanStakes(False, False, frozenset({"linux/amd64", "linux/arm64"}))
+    audit.needs.platform_of = audit.rig.caches.platforms.of
+    audit.needs.scan = requests.append
+    see(audit.pods, bound("first"))
+    work(audit.part)
+    assert not requests
+
+    second = bound("second")
+    second["spec"]["nodeName"] = "arm"
+    second["metadata"]["labels"] = {STATE_LABEL: State.UNVERIFIED.value}
+    later(1)
+    see(audit.pods, second)
+    work(audit.part)
+
+    assert (len(requests), audit.part.count()) == (1, 0)

@@ -54,7 +54,9 @@ def needing(*requirements, source=SourceName.ARTIFACT, **by_image):
     )
 
 
-def resolved(body, answers, chosen, policies=(), scan=None, asked=None, stakes=None):
+def resolved(
+    body, answers, chosen, policies=(), scan=None, asked=None, stakes=None, node_platforms=frozenset()
+):
     """The real resolver on given facts. `answers` is by image, and `asked` collects what is looked up."""
     asked = [] if asked is None else asked
 
@@ -67,7 +69,9 @@ def resolved(body, answers, chosen, policies=(), scan=None, asked=None, stakes=N
         return scan
 
     policy_set = None if policies is None else PolicySet(map(read_policy, policies))
-    provider = FactProvider(policy_set, look_up, scanned, stakes or ScanStakes())
+    provider = FactProvider(
+        policy_set, look_up, scanned, stakes or ScanStakes(), node_platforms=lambda: node_platforms
+    )
     return resolve_needs(view_of(body), "shop", chosen.sources, provider)
 
 

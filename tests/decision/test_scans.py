@@ -192,3 +192,46 @@ def test_a_build_that_could_not_be_read_counts_only_if_a_node_would_run_it(built
     found = resolved(gated(), {"app": image}, profile(), scan=scan, stakes=ScanStakes(platforms=nodes))
 
     assert found.images[0].checked().unverified is unverified
+
+
+CROSSED = BinaryScan({"*": (CpuNeed(CpuLevel.ARM64, "/bin/app", "seen"),)})
+WITHOUT_NFD = ScanStakes(False, False, BOTH)
+
+
+@pytest.mark.parametrize("stakes", [ScanStakes(True, True, BOTH), WITHOUT_NFD])
+@pytest.mark.parametrize(
+    ("image", "scan", "policy", "outcome"),
+    [
+        (IMAGE, None, "Reject", "unverified"),
+        (IMAGE, BinaryScan(failure="HTTP 503", retrying=True), "Reject", "unverified"),
+        (IMAGE, None, "Rewrite", "rewritten"),
+        (IMAGE, CROSSED, "Reject", "placed"),
+        (IMAGE, BinaryScan(), "Reject", "rejected"),
+        (IMAGE, BinaryScan(failure="too large"), "Reject", "rejected"),
+        (INDEX, None, "Reject", "rejected"),
+    ],
+)
+def test_a_config_that_a_read_may_refute_refuses_no_pod_with_node_name(stakes, image, scan, policy, outcome):
+    body, chosen = objects.pod("p", "app", nodeName="arm"), profile(nodeName=policy)
+    found = resolved(body, {"app": image}, chosen, scan=scan, stakes=stakes, node_platforms=ARM64)
+
+    result = admit(view_of(body), found, chosen, lambda _node: "linux/arm64")
+
+    assert result.outcome == outcome
+    if outcome == "unverified":
+        assert "affinity" not in result.pod["spec"]
+        assert "app is not for linux/arm64" in result.warnings[0]
+
+
+def test_no_read_could_let_a_pod_go_to_a_node_of_a_third_platform():
+    body = objects.pod("p", "app", nodeName="a")
+    found = resolved(body, {"app": IMAGE}, profile(), node_platforms={"linux/s390x"})
+
+    assert admit(view_of(body), found, profile(), lambda _node: "linux/s390x").outcome == "rejected"
+
+
+@pytest.mark.parametrize(("platforms", "read"), [(AMD64, False), (ARM64, True), (BOTH, True)])
+def test_an_image_is_read_if_its_config_rules_out_a_node_that_the_pod_is_tied_to(platforms, read):
+    found = resolved(gated(), {"app": IMAGE}, profile(), stakes=WITHOUT_NFD, node_platforms=platforms)
+
+    assert bool(found.scanning) is read

@@ -6,6 +6,7 @@ import secrets
 import pytest
 
 from compatgate.image.cpu_levels import CpuLevel
+from compatgate.kube.errors import Forbidden
 from compatgate.kube.resources import NAMESPACES
 from compatgate.names import ENABLED_LABEL, STATE_LABEL
 from sandbox.errors import SandboxError
@@ -101,6 +102,26 @@ def test_an_arm64_build_whose_config_says_amd64_runs_on_arm64_with_no_nfd(sandbo
 
     assert namespace.wait_bound("crossed") == "graviton"
     namespace.wait_event("foreign", "NoCompatibleNodes")
+
+
+def test_a_pod_that_names_an_arm64_node_is_refused_only_once_its_binaries_bear_out_its_config(
+    sandbox, fleet, namespace, build
+):
+    fleet.add("intel", None)
+    fleet.add("graviton", None, {"kubernetes.io/arch": "arm64"})
+    sandbox.settle_stakes(lambda stakes: len(stakes.platforms) == 2 and not stakes.cpu)
+    crossed, foreign = build(machine=AARCH64)[0], build()[0]
+
+    def state_of_next(image):
+        try:
+            made = namespace.run(f"try-{secrets.token_hex(4)}", image, nodeName="graviton")
+        except Forbidden:
+            return "rejected"
+        return made["metadata"]["labels"][STATE_LABEL]
+
+    assert [state_of_next(image) for image in (crossed, foreign)] == ["unverified"] * 2
+    wait_for(lambda: state_of_next(crossed) == "placed", "the cross-built image to be read")
+    wait_for(lambda: state_of_next(foreign) == "rejected", "the foreign image to be read")
 
 
 def test_node_name_with_only_inferred_needs_is_admitted_and_reported_if_the_node_fails(
