@@ -10,12 +10,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Final
 
+from compatgate.cluster.device_claims import find_claim
 from compatgate.cluster.policies import resource_of
 from compatgate.cluster.references import LIVE_PODS, images_in_use, labels_in_use, namespaces_by_requirement
 from compatgate.kube.client import JSON_PATCH, Client
 from compatgate.kube.errors import Conflict, NotFound
 from compatgate.kube.resources import CONFIG_MAPS, NODES, PODS, SERVICE_ACCOUNTS
 from compatgate.objects import Json, Key, key_of
+from compatgate.placement.device_claims import DeviceClaim
 from compatgate.placement.nodes import Node
 
 _STRATEGIC_MERGE_PATCH: Final = "application/strategic-merge-patch+json"
@@ -69,6 +71,9 @@ class Api:
         """Return the names of a ServiceAccount's pull secrets."""
         body = self._client.find(SERVICE_ACCOUNTS, account.name, account.namespace) or {}
         return tuple(secret.get("name", "") for secret in body.get("imagePullSecrets") or ())
+
+    def find_claim(self, namespace: str, claim: DeviceClaim) -> Json | None:
+        return find_claim(self._client, namespace, claim)
 
     def labels_in_use(self) -> set[str]:
         return labels_in_use(self._client)

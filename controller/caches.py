@@ -6,6 +6,7 @@ from typing import Any
 
 from compatgate.cluster.autoscalers import AutoscalerWatch
 from compatgate.cluster.daemonsets import read_daemon_set
+from compatgate.cluster.device_claims import DEVICE_CLASSES
 from compatgate.cluster.gpu_slices import GPU_SLICES
 from compatgate.cluster.image_records import IMAGE_RECORDS
 from compatgate.cluster.platforms import NodePlatforms, kind_of
@@ -18,6 +19,7 @@ from compatgate.cluster.stakes_record import STAKES_RECORD
 from compatgate.config.model import Configuration
 from compatgate.decision.cluster import ClusterView
 from compatgate.fleet import node_features
+from compatgate.fleet.device_classes import read_device_class
 from compatgate.fleet.fleet import Fleet
 from compatgate.fleet.gpu_slices import read_slice
 from compatgate.fleet.groups import read_members
@@ -77,6 +79,7 @@ class Caches:
             client, _node_features(OPENSHIFT_NODE_FEATURES, "openshift-nodefeatures"), read_report
         )
         self.gpu_slices = Informer(client, GPU_SLICES, read_slice)
+        self.device_classes = Informer(client, DEVICE_CLASSES, read_device_class)
         self.groups = Informer(
             client,
             Selection(NODE_FEATURE_GROUPS, self._nfd_namespace, optional=True, watch_seconds=BRIEF_WATCH),
@@ -105,6 +108,7 @@ class Caches:
             self.features,
             self.openshift_features,
             self.gpu_slices,
+            self.device_classes,
             self.requirements,
             self.pools,
             *self.autoscalers.informers,

@@ -37,6 +37,7 @@ from controller.binding.patience import await_current
 from controller.binding.receipts import PendingReceipts
 from controller.caches import Caches
 from controller.daemonsets import DaemonSetReconciler
+from controller.device_claims import ClaimReader
 from controller.extender.server import serve_extender
 from controller.extender.verbs import Extender
 from controller.gate import GateReconciler
@@ -157,6 +158,7 @@ def main(
         stakes.current,
         lambda: caches.platforms.pullers,
         caches.platforms.of,
+        ClaimReader(api.find_claim, caches.device_classes),
     )
     scanner.on_change = needs.answer_changed
 

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 
 from compatgate.cluster.policies import Policies
 from compatgate.config.model import Profile
+from compatgate.decision.claimed_gpus import ReadClaim
 from compatgate.decision.needs import Needs
 from compatgate.decision.resolver import FactProvider, resolve_needs
+from compatgate.fleet.device_classes import Claimed
 from compatgate.fleet.stakes import ScanStakes
 from compatgate.image.answers import Answer, Query
 from compatgate.image.scans import BinaryScan, ScanRequest
@@ -32,6 +34,8 @@ class NeedsReader:
     """Gives None while it is not known whether binaries are worth reading. No read starts meanwhile."""
     pullers: Callable[[], frozenset[Puller]] = frozenset
     platform_of: Callable[[str], str | None] = lambda _node: None
+    read_claim: ReadClaim = lambda _namespace, _claim: Claimed.MAYBE_GPU
+    """Asks the API server, and is called only for a pod with a claim."""
     _followers: list[tuple[DependencyIndex[Lookup], Wake]] = field(default_factory=list)
 
     def follower(self, wake: Wake) -> DependencyIndex[Lookup]:
@@ -79,7 +83,13 @@ class NeedsReader:
 
         with self.policies.for_pod(key.namespace) as policies:
             provider = FactProvider(
-                policies, look_up, scan, stakes or ScanStakes(), self.pullers(), node_platforms
+                policies,
+                look_up,
+                scan,
+                stakes or ScanStakes(),
+                self.pullers(),
+                node_platforms,
+                self.read_claim,
             )
             needs = resolve_needs(pod, key.namespace, profile.sources, provider)
         if not asked:

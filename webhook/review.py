@@ -23,7 +23,7 @@ _CONTAINERS = [
     {
         "image": str,
         "imagePullPolicy": str,
-        "resources": {"limits": {}, "claims": [{}]},
+        "resources": {"limits": {}, "claims": [{"name": str, "request": str}]},
         "env": [{"name": str, "value": str}],
         "command": [str],
         "args": [str],
@@ -47,6 +47,7 @@ _POD = {
         "schedulingGates": [{"name": str}],
         "tolerations": [{"key": str, "operator": str, "value": str, "effect": str, "tolerationSeconds": int}],
         "volumes": [{"image": {"reference": str}}],
+        "resourceClaims": [{"name": str, "resourceClaimName": str, "resourceClaimTemplateName": str}],
         "nodeName": str,
         "runtimeClassName": str,
         "nodeSelector": {...: str},

@@ -3,14 +3,16 @@
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 
+from compatgate.decision.claimed_gpus import ReadClaim, awaiting_claims, read_claims, without_other_devices
 from compatgate.decision.needs import ImageNeeds, Needs, Pending, Problem, Unscanned
 from compatgate.decision.scan_choice import as_built, launches_to_scan, leaves_a_gap, other_platform
 from compatgate.decision.source_choice import ImageSources, choose_sources
+from compatgate.fleet.device_classes import Claimed
 from compatgate.fleet.stakes import ScanStakes
 from compatgate.image.answers import Answer, Detail, ImageFacts, LookupFailure, Query
 from compatgate.image.reference import pinned
 from compatgate.image.scans import BinaryScan, ScanRequest
-from compatgate.names import ARCH_LABEL, SKIP_LABEL, EventReason, SourceName
+from compatgate.names import ARCH_LABEL, GATE, SKIP_LABEL, EventReason, SourceName
 from compatgate.placement.constraints import Constraints
 from compatgate.placement.nodes import Puller
 from compatgate.placement.view import PodView
@@ -44,6 +46,8 @@ class FactProvider:
     """How the cluster's nodes pull images. None if any node might be asked about."""
     node_platforms: Callable[[], Set[str]] = frozenset
     """Gives the platforms of the nodes that the pod is tied to: those that it names, or runs on."""
+    read_claim: ReadClaim = lambda _namespace, _claim: Claimed.MAYBE_GPU
+    """Gives what kind of device a ResourceClaim, or a template for one, is for."""
 
 
 def resolve_needs(
@@ -56,6 +60,8 @@ def resolve_needs(
         problems = (Pending("compatgate to read the policies"),)
         return Needs(tuple(ImageNeeds(image, problems=problems) for image in pod.images))
     policies = provider.policies or PolicySet()
+    if device_claims := read_claims(pod, namespace, provider.read_claim):
+        pod = without_other_devices(pod, device_claims)
 
     # 1. Choose each image's sources by its name, and ask its registry for what they read.
     chosen = {image: choose_sources(pod, image, namespace, enabled, policies) for image in pod.images}
@@ -98,6 +104,8 @@ def resolve_needs(
         )
         for image, sources in chosen.items()
     )
+    if device_claims and GATE in pod.gates:
+        return Needs(tuple(awaiting_claims(image, pod, device_claims) for image in images))
     return Needs(tuple(images))
 
 

@@ -47,11 +47,9 @@ REGISTRATIONS: Final = (WEBHOOK_CONFIGURATIONS, VALIDATING_CONFIGURATIONS)
 NODE_FEATURES: Final = Resource("nfd.k8s-sigs.io/v1alpha1", "nodefeatures")
 OPENSHIFT_NODE_FEATURES: Final = Resource("nfd.openshift.io/v1alpha1", "nodefeatures")
 NODE_FEATURE_GROUPS: Final = Resource("nfd.k8s-sigs.io/v1alpha1", "nodefeaturegroups")
-RESOURCE_SLICES: Final = Resource("resource.k8s.io/v1", "resourceslices")
-BETA_RESOURCE_SLICES: Final = (
-    Resource("resource.k8s.io/v1beta2", "resourceslices"),
-    Resource("resource.k8s.io/v1beta1", "resourceslices"),
-)
+DRA_VERSIONS: Final = ("resource.k8s.io/v1", "resource.k8s.io/v1beta2", "resource.k8s.io/v1beta1")
+RESOURCE_SLICES: Final = Resource(DRA_VERSIONS[0], "resourceslices")
+BETA_RESOURCE_SLICES: Final = tuple(Resource(version, "resourceslices") for version in DRA_VERSIONS[1:])
 NODE_POOLS: Final = Resource("karpenter.sh/v1", "nodepools")
 CLUSTER_POLICIES: Final = Resource("compatgate.io/v1alpha1", "clustercompatibilitypolicies")
 POLICIES: Final = Resource("compatgate.io/v1alpha1", "compatibilitypolicies")

@@ -10,7 +10,8 @@ from compatgate.placement.resources import DEVICE_CLASS_PREFIX
 GPU_CLASS: Final = f"{DEVICE_CLASS_PREFIX}gpu.nvidia.com"
 """The limit that asks NVIDIA's DRA driver for a whole GPU."""
 _DEVICE_CLASSES: Final = (GPU_CLASS, f"{DEVICE_CLASS_PREFIX}mig.nvidia.com")
-_PLUGIN_RESOURCES: Final = ("nvidia.com/gpu", "nvidia.com/mig-")
+GPU_RESOURCE: Final = "nvidia.com/gpu"
+_PLUGIN_RESOURCES: Final = (GPU_RESOURCE, "nvidia.com/mig-")
 _VISIBLE_DEVICES: Final = "NVIDIA_VISIBLE_DEVICES"
 _NO_DEVICES: Final = ("", "void", "none")
 
@@ -18,18 +19,18 @@ _NO_DEVICES: Final = ("", "void", "none")
 class GpuRoute(Enum):
     DEVICE_PLUGIN = auto()
     DRA = auto()
-    """A claim does not say what kind of device it is for. Only an image that is built for CUDA shows that."""
+    """A pod does not say what kind of device a claim is for, so it counts until it is known to be another."""
     RUNTIME = auto()
     """NVIDIA's container runtime gives the GPUs that a variable names, which the image may set."""
 
 
-def gpu_route(container: Json, runtime_class: str) -> GpuRoute | None:
+def gpu_route(container: Json, runtime_class: str, by_claims: bool = True) -> GpuRoute | None:
     """Tell from the pod alone how a container may be given a GPU, or return None if it is given none."""
     resources = container.get("resources") or {}
     limits = [name for name, count in (resources.get("limits") or {}).items() if str(count) != "0"]
     if any(name.startswith(_PLUGIN_RESOURCES) for name in limits):
         return GpuRoute.DEVICE_PLUGIN
-    if resources.get("claims") or any(name in _DEVICE_CLASSES for name in limits):
+    if (by_claims and resources.get("claims")) or any(name in _DEVICE_CLASSES for name in limits):
         return GpuRoute.DRA
     if runtime_class.startswith("nvidia"):
         own_variables = dict(gpu_variables(container))

@@ -2,11 +2,13 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 from compatgate.image.launch import Launch, launch_of
 from compatgate.names import GATE, UNFIT_LABEL_DOMAIN
 from compatgate.objects import Json, Key, annotations_of, labels_of
+from compatgate.placement.device_claims import DeviceClaim, device_claims
 from compatgate.placement.gpus import GpuRoute, gpu_route, gpu_variables, runtime_gives_gpu
 
 CONTAINER_GROUPS = ("containers", "initContainers")
@@ -24,6 +26,10 @@ class Container:
     """What it sets of NVIDIA's variables, if the pod shows that it may be given an NVIDIA GPU."""
     launch: Launch = field(default_factory=Launch)
     gpu_route: GpuRoute | None = None
+    device_claims: tuple[DeviceClaim, ...] = ()
+    """Its claims, if its `gpu_route` is by those."""
+    route_without_claims: GpuRoute | None = None
+    """Its route if none of those is for a GPU."""
 
     @property
     def is_volume(self) -> bool:
@@ -34,6 +40,11 @@ class Container:
         if self.gpu_route is GpuRoute.RUNTIME:
             return runtime_gives_gpu({**built_in, **dict(self.gpu_environment or ())})
         return self.gpu_route is not None
+
+    def without_claims(self) -> Self:
+        route = self.route_without_claims
+        variables = self.gpu_environment if route else None
+        return replace(self, gpu_environment=variables, gpu_route=route, device_claims=())
 
 
 def containers(pod: Json) -> Iterator[Container]:
@@ -49,7 +60,9 @@ def containers(pod: Json) -> Iterator[Container]:
                 route = gpu_route(container, runtime_class)
                 variables = gpu_variables(container) if route else None
                 path = f"/spec/{group}/{index}"
-                yield Container(path, image, never, variables, launch_of(container), route)
+                otherwise = gpu_route(container, runtime_class, by_claims=False) if route else None
+                claims = device_claims(container, pod["spec"]) if route is not otherwise else ()
+                yield Container(path, image, never, variables, launch_of(container), route, claims, otherwise)
     for volume in pod["spec"].get("volumes") or ():
         if (source := volume.get("image")) and source.get("reference"):
             yield Container("", source["reference"], source.get("pullPolicy") == "Never")

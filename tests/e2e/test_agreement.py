@@ -9,6 +9,7 @@ from compatgate.kube.client import Client
 from compatgate.kube.errors import Conflict
 from compatgate.names import DEFAULT_NAMESPACE, GATE
 from compatgate.objects import key_of
+from compatgate.placement.device_claims import DeviceClaim
 from compatgate.placement.nodes import read_node
 from controller.api import Api
 from sandbox.objects import features, needs, spec
@@ -102,6 +103,8 @@ def test_the_chart_allows_every_request_of_the_reconcilers(sandbox, fleet, names
         ("live_pods",),
         ("pull_secrets", key._replace(name="default")),
         *[("put_record", REQUIREMENT_RECORDS.to_config_map(record))] * 2,
+        ("find_claim", key.namespace, DeviceClaim("nic")),
+        ("find_claim", key.namespace, DeviceClaim("nic", is_template=True)),
         ("find_record", name),
         ("delete_record", name),
     ]

@@ -81,6 +81,24 @@ def test_a_claimed_gpu_is_judged_by_resource_slices(
     assert "12.4" in namespace.wait_event("app", "NodeCompatibilityDrift")
 
 
+def test_a_cuda_image_that_claims_only_a_nic_runs_beside_an_old_driver(sandbox, fleet, namespace, gpu_claim):
+    client = sandbox.client
+    fleet.add("old", features(), {"nvidia.com/cuda.driver-version.full": "470.82.01"})
+    nics = gpu_slice("old", "", "")
+    nics["spec"] |= {"driver": "dra.net", "devices": [{"name": "eth1"}]}
+    client.create(RESOURCE_SLICES, nics)
+    # What a class is for shows in its selectors, and not in its name.
+    selectors = [{"cel": {"expression": 'device.driver == "dra.net"'}}]
+    client.patch(DEVICE_CLASSES, "gpu.nvidia.com", {"spec": {"selectors": selectors}})
+    sandbox.settle(DEVICE_CLASSES)
+    image = sandbox.registry.push(env=["NVIDIA_REQUIRE_CUDA=cuda>=13.0"])
+    container = {"name": "main", "image": image, "resources": {"claims": [{"name": "gpu"}]}}
+
+    namespace.run("app", containers=[container], resourceClaims=[gpu_claim])
+
+    assert namespace.wait_bound("app") == "old"
+
+
 def test_the_scheduler_picks_the_images_own_cuda_among_drivers_that_gke_annotates(
     sandbox, fleet, namespace, nvidia_runtime
 ):
