@@ -156,6 +156,7 @@ class Caches:
             features_unknown=partial(_awaited, self.about_nodes),
             without_nfd=self._without_nfd(),
             autoscaler=self.autoscalers.found(),
+            dra_resources=self._dra_resources,
         )
 
     def on_listed(self, handler: Callable[[], None]) -> None:
@@ -172,6 +173,10 @@ class Caches:
 
         for informer in self.all:
             informer.on_listed(partial(listed, informer))
+
+    def _dra_resources(self) -> dict[str, str]:
+        classes = self.device_classes.snapshot().values()
+        return {each.extended_resource: each.driver for each in classes if each.extended_resource}
 
     def _without_nfd(self) -> bool:
         return self.features.absent and self.openshift_features.absent

@@ -114,6 +114,7 @@ class GateReconciler(Reconciler[Key]):
             informer.on_change(lambda *_: self.resume())
         self.caches.profiles.informer.on_change(lambda namespace, *_: self.resume(namespace.name))
         self.caches.groups.on_change(lambda *_: self.resume())
+        self.caches.device_classes.on_change(lambda *_: self.resume())
         self.caches.policies.on_change(self.resume)
         self.caches.fleet.on_change(self._node_changed)
         super().watch()

@@ -1,6 +1,6 @@
 """The cluster, as a decision sees it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
@@ -50,6 +50,8 @@ class ClusterView:
     """Gives whether the autoscaler is to try machines for this pod, and not for another like it."""
     trusts_families: Callable[[Needs], bool] = lambda _needs: True
     """Gives False if the families that are known to meet these needs have lately brought no node."""
+    dra_resources: Callable[[], Mapping[str, str]] = dict
+    """Gives the extended resources that DeviceClasses provide, each with its class's driver."""
     _view: FleetView | None = None
     _stack: ExitStack = field(default_factory=ExitStack)
 

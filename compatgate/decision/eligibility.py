@@ -19,6 +19,7 @@ from compatgate.fleet.pool_fit import PoolJudge
 from compatgate.matching.requirement import Requirement
 from compatgate.names import Autoscaler, EventReason
 from compatgate.placement.nodes import Toleration
+from compatgate.placement.resources import Resources, devices_in, requests_of
 from compatgate.placement.view import PodView
 from compatgate.text import plain
 
@@ -74,6 +75,15 @@ class Eligibility:
     def tolerations(self) -> tuple[Toleration, ...]:
         """The pod's tolerations, with those that its release would add."""
         return (*self.pod.tolerations, *threshold_tolerations(self.pod, self.profile, self.cluster))
+
+    @cached_property
+    def requests(self) -> Resources:
+        return requests_of(self.pod.body)
+
+    @cached_property
+    def dra_resources(self) -> Mapping[str, str]:
+        """The extended resources that DRA provides, with their drivers, if the pod requests any device."""
+        return self.cluster.dra_resources() if devices_in(self.requests) else {}
 
     @cached_property
     def pool_label(self) -> str | None:

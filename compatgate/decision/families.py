@@ -10,8 +10,9 @@ from compatgate.fleet.autoscaling import INSTANCE_TYPE_LABEL
 from compatgate.fleet.candidates import Candidates
 from compatgate.fleet.fleet import FleetView
 from compatgate.fleet.pool_fit import PoolFit, PoolJudge, PoolMisfit
+from compatgate.fleet.room import has_room
 from compatgate.placement.nodes import Node, Toleration
-from compatgate.placement.resources import Resources, covers, devices_in
+from compatgate.placement.resources import Resources, devices_in
 
 CHOSEN_PER_NODE: Final = ("topology.kubernetes.io/zone", "karpenter.sh/capacity-type")
 """An autoscaler chooses these labels for each node, whatever the family's other nodes have."""
@@ -25,14 +26,16 @@ class Families:
     fitting: Mapping[str, PoolFit]
     unfit: Mapping[str, PoolMisfit]
 
-    def able_to_take(self, requests: Resources) -> dict[str, PoolFit]:
+    def able_to_take(
+        self, requests: Resources, dra_resources: Mapping[str, str] | None = None
+    ) -> dict[str, PoolFit]:
         """Return the fitting families that have a machine with what a pod requests."""
         # A family comes in many sizes, unless it is named by the instance type.
         wanted = requests if self.label == INSTANCE_TYPE_LABEL else devices_in(requests)
         return {
             name: fit
             for name, fit in self.fitting.items()
-            if any(covers(node.allocatable, wanted) for node, _ in fit.examples)
+            if any(has_room(node, wanted, dra_resources or {}) for node, _ in fit.examples)
         }
 
 

@@ -14,13 +14,13 @@ from compatgate.decision.families import Families, possible_architectures
 from compatgate.decision.outcomes import Hold
 from compatgate.fleet.autoscaling import NODE_POOL_LABEL
 from compatgate.fleet.pool_fit import PoolFit
+from compatgate.fleet.room import has_room
 from compatgate.names import ARCH_LABEL, GATE, HOSTNAME_LABEL, KEPT_LABEL, Autoscaler, EventReason
 from compatgate.objects import Json, created_at
 from compatgate.placement import forms
 from compatgate.placement.affinity import Narrowing, having, joined, labelled
 from compatgate.placement.forms import Form
 from compatgate.placement.lanes import CLOSED, excluded_values, has_lanes, in_lanes, labels_in, not_yet_in
-from compatgate.placement.resources import covers, requests_of
 
 # After this long a pod goes to any eligible node's lanes, and the scheduler says what else is amiss.
 _LONGEST_SEARCH_SECONDS: Final = 900.0
@@ -55,7 +55,7 @@ def steer(eligible: Eligibility) -> Placement | Hold | None:
 
     excluded = excluded_values(pod.written, families.label) if pod.searched else frozenset()
     known = (
-        families.able_to_take(requests_of(pod.body))
+        families.able_to_take(eligible.requests, eligible.dra_resources)
         if eligible.cluster.trusts_families(eligible.needs)
         else {}
     )
@@ -87,10 +87,11 @@ def _has_present_place(eligible: Eligibility) -> bool:
     names = eligible.nodes.eligible - eligible.awaited
     if pod.body and eligible.now - created_at(pod.body) > _LONGEST_SEARCH_SECONDS:
         return bool(names)
-    requests = requests_of(pod.body)
     nodes = (eligible.fleet.nodes[name] for name in names)
     return any(
-        not node.is_leaving and node.would_accept(eligible.tolerations) and covers(node.allocatable, requests)
+        not node.is_leaving
+        and node.would_accept(eligible.tolerations)
+        and has_room(node, eligible.requests, eligible.dra_resources)
         for node in nodes
     )
 

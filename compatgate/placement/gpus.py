@@ -10,8 +10,7 @@ from compatgate.placement.resources import DEVICE_CLASS_PREFIX
 GPU_CLASS: Final = f"{DEVICE_CLASS_PREFIX}gpu.nvidia.com"
 """The limit that asks NVIDIA's DRA driver for a whole GPU."""
 _DEVICE_CLASSES: Final = (GPU_CLASS, f"{DEVICE_CLASS_PREFIX}mig.nvidia.com")
-GPU_RESOURCE: Final = "nvidia.com/gpu"
-_PLUGIN_RESOURCES: Final = (GPU_RESOURCE, "nvidia.com/mig-")
+_PLUGIN_RESOURCES: Final = ("nvidia.com/gpu", "nvidia.com/mig-")
 _VISIBLE_DEVICES: Final = "NVIDIA_VISIBLE_DEVICES"
 _NO_DEVICES: Final = ("", "void", "none")
 

@@ -113,3 +113,12 @@ def test_a_pod_with_no_claim_or_with_very_many_costs_no_request(count):
     cluster.needs(objects.pod("p", containers=[container], resourceClaims=declared))
 
     assert not cluster.rig.api.method_calls
+
+
+def test_decisions_see_the_extended_resources_of_device_classes():
+    caches = Cluster(None).rig.caches
+    spec = {"selectors": [{"cel": {"expression": CLASSES["gpu"]}}], "extendedResourceName": "nvidia.com/gpu"}
+
+    see(caches.device_classes, {"metadata": {"name": "gpu"}, "spec": spec})
+
+    assert caches.view().dra_resources() == {"nvidia.com/gpu": "gpu.nvidia.com"}

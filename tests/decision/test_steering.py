@@ -251,6 +251,33 @@ def test_a_limit_on_a_device_class_starts_no_search_though_no_node_lists_it(clou
     assert isinstance(cloud.decide(pod, needing(AVX2)), Release)
 
 
+@pytest.mark.parametrize("present", [True, False])
+@pytest.mark.parametrize(
+    ("resource", "provided", "has_gpu", "searches"),
+    [
+        ("nvidia.com/gpu", {"nvidia.com/gpu": "gpu.nvidia.com"}, True, False),
+        ("example.com/gpu", {"example.com/gpu": "gpu.nvidia.com"}, True, False),
+        ("example.com/nic", {"example.com/nic": "dra.net"}, False, False),
+        ("nvidia.com/gpu", {"nvidia.com/gpu": "gpu.nvidia.com"}, False, True),
+        ("nvidia.com/gpu", {}, True, True),
+    ],
+)
+def test_an_extended_resource_that_dra_provides_starts_no_search(
+    cloud, present, resource, provided, has_gpu, searches
+):
+    cloud.launch("mid-1", "AVX2")
+    if has_gpu:
+        cloud.offer(objects.gpu_slice("mid-1", "580.65.6", "13.0.0"))
+    if not present:
+        cloud.remove("mid-1")
+    pod = gated()
+    pod["spec"]["containers"][0]["resources"] = {"limits": {resource: "1"}}
+
+    decided = cloud.decide(pod, needing(AVX2), dra_resources=lambda: provided)
+
+    assert isinstance(decided, Release) is not searches
+
+
 def test_a_fitting_node_that_could_never_take_the_pod_does_not_end_the_search(cloud):
     cloud.launch("mid-1", "AVX2")
     pod = gated()

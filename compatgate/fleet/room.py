@@ -1,0 +1,21 @@
+"""Whether an empty node would have room for a pod, counting the extended resources that DRA provides."""
+
+from collections.abc import Mapping
+
+from compatgate.fleet.gpu_slices import DRIVER
+from compatgate.placement.nodes import Node
+from compatgate.placement.resources import Resources, covers
+
+
+def has_room(node: Node, requests: Resources, dra_resources: Mapping[str, str]) -> bool:
+    """Tell whether the node could allocate these requests. `dra_resources` gives each one's driver.
+
+    A Node does not list what it offers through DRA. Only of NVIDIA's driver is it known which nodes have it.
+    """
+    if dra_resources:
+        listed = dict(node.allocatable)
+        offered = {name for name, driver in dra_resources.items() if driver != DRIVER or node.gpu}
+        requests = frozenset(
+            (name, amount) for name, amount in requests if name in listed or name not in offered
+        )
+    return covers(node.allocatable, requests)
