@@ -14,21 +14,13 @@ from compatgate.registry.oci.builds import windows_versions
 
 
 class NodeKind(NamedTuple):
-    platform: str
-    """The node's OS and architecture, or "" if it does not say."""
-    windows_build: str
+    puller: Puller
     provisioned: bool
     """Whether Karpenter made the node."""
-    runs_cri_o: bool = False
 
 
 def kind_of(node: Node) -> NodeKind:
-    return NodeKind(
-        node.platform,
-        node.puller.windows_build,
-        NODE_POOL_LABEL in node.labels,
-        node.puller.runs_cri_o,
-    )
+    return NodeKind(node.puller, NODE_POOL_LABEL in node.labels)
 
 
 class NodePlatforms:
@@ -59,7 +51,7 @@ class NodePlatforms:
         node = self.informer.get(Key("", node_name))
         if node is None:
             return None
-        return self._kind(node).platform or None
+        return self._kind(node).puller.platform or None
 
     def all(self) -> frozenset[str]:
         """Return the platforms that nodes have had, with Windows also listed by build number.
@@ -78,13 +70,13 @@ class NodePlatforms:
         kind = self._kind(node)
         if kind.provisioned:
             self.provisioned.add(key.name)
-        if not kind.platform:
+        puller = kind.puller
+        if not puller.platform:
             self._any_platform = True
-        puller = Puller(kind.platform, kind.windows_build, kind.runs_cri_o)
         if puller not in self.pullers:
             self.pullers |= {puller}
-        names = {kind.platform}
-        if kind.windows_build:
-            names.add(f"{kind.platform}/{kind.windows_build}")
+        names = {puller.platform}
+        if puller.windows_build:
+            names.add(f"{puller.platform}/{puller.windows_build}")
         if not names <= self._seen:
             self._seen |= names
