@@ -71,6 +71,9 @@ class MisplacedReconciler(Reconciler[Key]):
         self._cached: dict[Key, _CachedNeeds] = {}
         self._misplaced: dict[Key, int] = {}
         self._failed: dict[Key, set[FailedLookup]] = {}
+        self._noted: dict[Key, set[FailedLookup]] = {}
+        """The failures that `_note` was made from. Only the Lease's thread uses the two."""
+        self._note: str | None = None
         self._news: set[Key] = set()
         self._last_turn = 0.0
 
@@ -107,10 +110,13 @@ class MisplacedReconciler(Reconciler[Key]):
 
     def lease_note(self) -> dict[str, str | None]:
         """Return the Lease's annotations, from which `status` learns what the audit has found."""
-        failures: set[FailedLookup] = set().union(*self._failed.copy().values())
+        failed = self._failed.copy()
+        if failed != self._noted:
+            self._note = as_note(set().union(*failed.values()))
+            self._noted = failed
         misplaced = self.count()
         return {
-            FAILED_LOOKUPS_ANNOTATION: as_note(failures),
+            FAILED_LOOKUPS_ANNOTATION: self._note,
             MISPLACED_ANNOTATION: str(misplaced) if misplaced else None,
         }
 

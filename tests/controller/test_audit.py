@@ -292,3 +292,18 @@ def test_a_pod_that_goes_unverified_to_the_other_architecture_starts_a_read_for_
     work(audit.part)
 
     assert (len(requests), audit.part.count()) == (1, 0)
+
+
+def test_the_note_of_failed_look_ups_is_encoded_only_when_they_change(audit):
+    audit.answer = DOWN
+    see(audit.pods, bound("app"))
+    work(audit.part)
+    first = audit.part.lease_note()[FAILED_LOOKUPS_ANNOTATION]
+
+    audit.part.resume()
+    work(audit.part)
+    assert audit.part.lease_note()[FAILED_LOOKUPS_ANNOTATION] is first
+
+    unsee(audit.pods, bound("app"))
+    work(audit.part)
+    assert audit.part.lease_note()[FAILED_LOOKUPS_ANNOTATION] is None
