@@ -21,6 +21,8 @@ from compatgate.cli.render.output import complain
 from compatgate.kube.errors import ApiError
 
 COMPLETE_VARIABLE: Final = "_COMPATGATE_COMPLETE"
+# What a shell reports after SIGPIPE, a signal that Windows lacks.
+_CLOSED_PIPE: Final = 141
 
 
 class _LazyGroup(click.Group):
@@ -69,7 +71,7 @@ def run(arguments: Sequence[str], name: str = "compatgate") -> int:
         return 128 + signal.SIGINT
     except BrokenPipeError:
         _discard_output()
-        return 128 + signal.SIGPIPE
+        return _CLOSED_PIPE
     except OSError as error:
         _discard_output()
         if error.filename:

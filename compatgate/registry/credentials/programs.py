@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
@@ -26,9 +27,17 @@ def run_helper(command: Sequence[str], request: bytes, variables: Mapping[str, s
         try:
             output, _ = process.communicate(request, seconds)
         except subprocess.TimeoutExpired:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+            _kill(process)
             raise Unusable("it did not answer in time") from None
     if process.returncode:
         raise Unusable(f"it exited with status {process.returncode}")
     return output
+
+
+def _kill(process: "subprocess.Popen[bytes]") -> None:
+    """End a helper with whatever it has started, where the system has process groups."""
+    if sys.platform == "win32":
+        process.kill()
+    else:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
