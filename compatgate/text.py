@@ -3,7 +3,7 @@
 import difflib
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _INTEGER = re.compile(r"([+-]?)0*([1-9][0-9]{0,18}|0)")
 
@@ -47,3 +47,10 @@ def closest(word: str, names: Iterable[str], cutoff: float = 0.6) -> str | None:
 def quoted(text: str) -> str:
     """Return the start of `text` in double quotes, safe to show in a message."""
     return f'"{plain(text, 80)}"'
+
+
+def some(names: Sequence[str], most: int = 3) -> str:
+    """Name a few of these, and count the rest."""
+    if len(names) <= most:
+        return ", ".join(names)
+    return f"{', '.join(names[: most - 1])} and {len(names) - most + 1:,} more"

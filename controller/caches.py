@@ -19,7 +19,7 @@ from compatgate.cluster.stakes_record import STAKES_RECORD
 from compatgate.config.model import Configuration
 from compatgate.decision.cluster import ClusterView
 from compatgate.fleet import node_features
-from compatgate.fleet.device_classes import read_device_class
+from compatgate.fleet.device_classes import extended_resources, read_device_class
 from compatgate.fleet.fleet import Fleet
 from compatgate.fleet.gpu_slices import read_slice
 from compatgate.fleet.groups import read_members
@@ -175,8 +175,7 @@ class Caches:
             informer.on_listed(partial(listed, informer))
 
     def _dra_resources(self) -> dict[str, str]:
-        classes = self.device_classes.snapshot().values()
-        return {each.extended_resource: each.driver for each in classes if each.extended_resource}
+        return extended_resources(self.device_classes.snapshot().values())
 
     def _without_nfd(self) -> bool:
         return self.features.absent and self.openshift_features.absent

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Final
 
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from compatgate.kube.client import Client
 
 Callback = Callable[..., Any]
+DATA_FORMATS: Final = ("json", "yaml")
+REPORT_FORMATS: Final = (*DATA_FORMATS, "sarif", "html")
 _GIVEN: Final = "compatgate.flags"
 
 
@@ -89,13 +91,12 @@ class _Format(click.Choice[str]):
         return super().convert(value.removeprefix("="), param, ctx)
 
 
-def _output_flag(callback: Callback) -> Callback:
-    flag = _flag("-o", "--output", type=_Format(["json", "yaml"]), help="Print data instead of text.")
-    return flag(callback)
+def _output_flag(formats: Sequence[str]) -> Callable[[Callback], Callback]:
+    return _flag("-o", "--output", type=_Format(formats), help="Print this format instead of text.")
 
 
 def global_options(callback: Callback) -> Callback:
-    return _cluster_flags(_output_flag(callback))
+    return _cluster_flags(_output_flag(REPORT_FORMATS)(callback))
 
 
 def given_cluster(context: click.Context) -> Cluster:
@@ -113,14 +114,18 @@ def cluster_options(callback: Callback) -> Callback:
     return _cluster_flags(with_cluster)
 
 
-def output_option(callback: Callback) -> Callback:
-    """Add `-o` to a command, which receives it as `output`: `json`, `yaml`, or None for text."""
+def output_option(callback: Callback, formats: Sequence[str] = DATA_FORMATS) -> Callback:
+    """Add `-o` to a command, which receives it as `output`: one of the formats, or None for text."""
 
     @functools.wraps(callback)
     def with_output(**arguments: Any) -> Any:
-        return callback(output=click.get_current_context().meta.get(_GIVEN, {}).get("output"), **arguments)
+        output = click.get_current_context().meta.get(_GIVEN, {}).get("output")
+        # Before the command, `-o` takes the formats of every command.
+        if output and output not in formats:
+            raise click.UsageError(f"this command has no -o {output}; use {' or '.join(formats)}")
+        return callback(output=output, **arguments)
 
-    return _output_flag(with_output)
+    return _output_flag(formats)(with_output)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,7 @@
 """DRA's DeviceClasses, and whether a claim on them can bring an NVIDIA GPU."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Final
@@ -36,6 +36,11 @@ def read_device_class(obj: Json) -> DeviceClass:
     expressions = ((each.get("cel") or {}).get("expression") or "" for each in spec.get("selectors") or ())
     drivers = (match[2] for match in map(_ONE_DRIVER.fullmatch, expressions) if match)
     return DeviceClass(next(drivers, ""), spec.get("extendedResourceName") or "")
+
+
+def extended_resources(classes: Iterable[DeviceClass]) -> dict[str, str]:
+    """Return the extended resources that these classes provide, each with its class's driver."""
+    return {each.extended_resource: each.driver for each in classes if each.extended_resource}
 
 
 def what_is_claimed(

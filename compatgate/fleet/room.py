@@ -8,14 +8,19 @@ from compatgate.placement.resources import Resources, covers
 
 
 def has_room(node: Node, requests: Resources, dra_resources: Mapping[str, str]) -> bool:
-    """Tell whether the node could allocate these requests. `dra_resources` gives each one's driver.
-
-    A Node does not list what it offers through DRA. Only of NVIDIA's driver is it known which nodes have it.
-    """
+    """Tell whether the node could allocate these requests. `dra_resources` gives each one's driver."""
     if dra_resources:
         listed = dict(node.allocatable)
-        offered = {name for name, driver in dra_resources.items() if driver != DRIVER or node.gpu}
+        offered = offered_through_dra(node, dra_resources)
         requests = frozenset(
             (name, amount) for name, amount in requests if name in listed or name not in offered
         )
     return covers(node.allocatable, requests)
+
+
+def offered_through_dra(node: Node, dra_resources: Mapping[str, str]) -> set[str]:
+    """Return the extended resources that DRA may provide on a node, which its Node does not list.
+
+    Only of NVIDIA's driver is it known which nodes have it.
+    """
+    return {name for name, driver in dra_resources.items() if driver != DRIVER or node.gpu}

@@ -44,11 +44,16 @@ def read_policy_file(data: bytes, namespace: str = "default") -> PolicyFile:
 
     Objects of other groups are passed over. `namespace` is for a tenant's policy that names none.
     """
-    result = PolicyFile()
     try:
         nodes = [node for root in load_all(data, "") for node in _objects(root)]
     except SpecError as error:
         return PolicyFile(findings=[Finding(Severity.ERROR, error.line, error.field, error.message)])
+    return read_policy_objects(nodes, namespace)
+
+
+def read_policy_objects(nodes: Iterable[Node], namespace: str) -> PolicyFile:
+    """Do as `read_policy_file` does, for the objects of a file that has been parsed."""
+    result = PolicyFile()
     used: defaultdict[str, Usage] = defaultdict(Counter)
     for node in nodes:
         if not _is_ours(obj := _as_json(node)):

@@ -32,9 +32,9 @@ class Result:
 
 
 def cli(*arguments, stdin=""):
-    out, err = io.StringIO(), io.StringIO()
+    out, err = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True), io.StringIO()
     source = io.TextIOWrapper(io.BytesIO(stdin.encode()))
     with redirect_stdout(out), redirect_stderr(err), patch("sys.stdin", source):
         code = run([str(argument) for argument in arguments])
     assert "This is a bug" not in err.getvalue(), err.getvalue()
-    return Result(code, out.getvalue(), err.getvalue())
+    return Result(code, out.buffer.getvalue().decode(), err.getvalue())

@@ -16,7 +16,7 @@ def test_a_registry_that_only_times_out_is_given_up_on_and_no_other():
         )
 
     images = [f"{host}.example/app:{n}" for n in range(200) for host in ("hung", "well")]
-    bulk = BulkFinder(SimpleNamespace(look_up=look_up), frozenset(), SimpleNamespace(client=None), False)
+    bulk = BulkFinder(SimpleNamespace(look_up=look_up), frozenset(), None)
     answers = bulk.look_up_all({image: [Query(image)] for image in images})
     assert [result_of(answers[image]) == "absent" for image in images] == [False, True] * 200
     assert len(asked) < 250

@@ -38,7 +38,7 @@ spec:
 
 def read(tmp_path, text, encoding="utf-8"):
     (tmp_path / "out.yaml").write_bytes(text.encode(encoding))
-    return read_manifests([str(tmp_path)], "shop")[0]
+    return read_manifests([str(tmp_path)], "shop").pods
 
 
 @pytest.mark.parametrize(
@@ -51,8 +51,8 @@ def read(tmp_path, text, encoding="utf-8"):
 )
 def test_helms_output_is_read_however_it_was_saved(tmp_path, text, encoding):
     (found,) = read(tmp_path, text, encoding)
-    spec = found["spec"]["template"]["spec"]
-    assert found["metadata"] == {"name": "app", "namespace": "shop"}
+    spec = found.template["spec"]
+    assert found.key == ("shop", "Deployment", "app")
     assert spec["nodeSelector"] == {"version": "1.10"}
     assert [each["image"] for each in spec["containers"]] == ["r.example/app:1"] * 2
 
@@ -60,7 +60,6 @@ def test_helms_output_is_read_however_it_was_saved(tmp_path, text, encoding):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("", "no pod or workload"),
         (CHART.replace("---\n", ""), "a second object begins with no --- before it"),
         (CHART.replace("kind: Deployment", "Kind: Deployment"), "an object has no kind"),
         (CHART.replace("{version: 1.10}", "[gpu]"), "Deployment app: spec.nodeSelector must be a mapping"),
@@ -83,4 +82,4 @@ def test_a_manifest_gives_the_containers_that_the_same_pod_would_in_a_cluster(tm
 
     (found,) = read(tmp_path, json.dumps(body))
 
-    assert view_of(found["spec"]["template"]) == view_of(body)
+    assert view_of(found.template) == view_of(body)

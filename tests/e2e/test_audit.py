@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 
 import pytest
 import yaml
@@ -119,6 +120,39 @@ def test_a_crash_names_the_flags_that_tell_the_nodes_apart(sandbox, shop, audit,
     result = audit("-n", shop.name)
     assert f"{image} crashed with SIGILL (exit code 132) on old." in result.out
     assert "every node where it crashed lacks: AVX2." in result.out
+
+    data = audit("-n", shop.name, "-o", "json")
+    assert (data.code, rows(data)) == (1, [("old", "Crashed", 2), ("new-1", "Safe", 3)])
+    printed = result.out.partition("    ---\n")[2].partition("\n\n")[0]
+    assert [yaml.safe_load(printed)] == data.data["workloads"][0]["policies"]
+    sandbox.kubectl("apply", "-f", "-", stdin=printed)
+    assert rows(audit("-n", shop.name, "-o", "json"))[0] == ("old", "Misplaced", 2)
+
+
+def test_an_image_that_cannot_be_looked_up_fails_the_audit(sandbox, shop, audit):
+    deploy(shop, "typo", f"{sandbox.registry.address}/never-pushed:v1")
+    assert audit("-n", shop.name).code == 1
+    assert audit("-n", shop.name, "--without", "pool=old").code == 1
+    assert audit("-n", shop.name, "--fail-on", "Blocked").code == 0
+
+
+def test_a_developer_is_pointed_to_saved_nodes_and_gets_the_same_rows(sandbox, shop, audit, push, tmp_path):
+    deploy(shop, "db", push(needs("AVX2")), replicas=1, nodeSelector={"pool": "old"})
+    deploy(shop, "web", push(needs("AVX2")))
+    shop.wait_all_bound(1)
+    kubectl, account = sandbox.kubectl, f"--serviceaccount={shop.name}:default"
+    kubectl("create", "rolebinding", "view", "-n", shop.name, "--clusterrole=view", account)
+    token = kubectl("create", "token", "default", "-n", shop.name).strip()
+    as_developer = ("--kubeconfig", sandbox.plane.write_kubeconfig(shop.name, {"token": token}), "audit")
+
+    refused = cli(*as_developer, "-n", shop.name)
+    assert (refused.code, "--features nodes.yaml" in refused.err) == (2, True)
+    export = re.search(r"`kubectl (get .*) > nodes.yaml`", refused.err)[1]
+    (tmp_path / "nodes.yaml").write_text(kubectl(*export.split()))
+
+    saved = cli(*as_developer, "-n", shop.name, "--features", tmp_path / "nodes.yaml", "-o", "json")
+    assert rows(saved) == [("db", "Misplaced", 0), ("web", "Exposed", 2)]
+    assert saved.data["workloads"] == audit("-n", shop.name, "-o", "json").data["workloads"]
 
 
 def test_pull_secrets_are_read_only_when_asked_for(sandbox, shop, audit, push):

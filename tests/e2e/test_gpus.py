@@ -1,10 +1,11 @@
 """GPUs that come by DRA or by a RuntimeClass. The API server and scheduler are real; no node has a GPU."""
 
 import pytest
+import yaml
 
 from compatgate.kube.resources import RESOURCE_SLICES, Resource
 from compatgate.placement.gpus import GPU_CLASS
-from sandbox.objects import features, gpu_slice, pod, workload
+from sandbox.objects import features, gpu_slice, node, pod, workload
 from tests.cli.running import cli
 
 DEVICE_CLASSES = Resource("resource.k8s.io/v1", "deviceclasses")
@@ -81,7 +82,9 @@ def test_a_claimed_gpu_is_judged_by_resource_slices(
     assert "12.4" in namespace.wait_event("app", "NodeCompatibilityDrift")
 
 
-def test_a_cuda_image_that_claims_only_a_nic_runs_beside_an_old_driver(sandbox, fleet, namespace, gpu_claim):
+def test_a_cuda_image_that_claims_only_a_nic_runs_beside_an_old_driver(
+    sandbox, fleet, namespace, gpu_claim, command
+):
     client = sandbox.client
     fleet.add("old", features(), {"nvidia.com/cuda.driver-version.full": "470.82.01"})
     nics = gpu_slice("old", "", "")
@@ -97,6 +100,28 @@ def test_a_cuda_image_that_claims_only_a_nic_runs_beside_an_old_driver(sandbox, 
     namespace.run("app", containers=[container], resourceClaims=[gpu_claim])
 
     assert namespace.wait_bound("app") == "old"
+    assert statuses(command("audit", "-n", namespace.name, "-o", "json")) == {"app": ("Safe", 1)}
+    assert command("explain", "-n", namespace.name, "app").code == 0
+
+
+@pytest.mark.parametrize(("driver", "status"), [("dra.net", "Safe"), ("gpu.nvidia.com", "Blocked")])
+def test_an_audit_with_no_cluster_reads_claims_from_the_manifests(crane, tmp_path, driver, status):
+    selectors = [{"cel": {"expression": f'device.driver == "{driver}"'}}]
+    device_class = {"kind": "DeviceClass", "metadata": {"name": "a"}, "spec": {"selectors": selectors}}
+    old = node("old", {"nvidia.com/cuda.driver-version.full": "470.82.01"})
+    (tmp_path / "nodes.yaml").write_text(yaml.safe_dump_all([old, device_class]))
+    devices = {"devices": {"requests": [{"name": "one", "exactly": {"deviceClassName": "a"}}]}}
+    template = {"kind": "ResourceClaimTemplate", "metadata": {"name": "t"}, "spec": {"spec": devices}}
+    image = crane.push(env=["NVIDIA_REQUIRE_CUDA=cuda>=13.0"])
+    container = {"name": "main", "image": image, "resources": {"claims": [{"name": "c"}]}}
+    claiming = pod(
+        "app", containers=[container], resourceClaims=[{"name": "c", "resourceClaimTemplateName": "t"}]
+    )
+
+    arguments = "--features", tmp_path / "nodes.yaml", "-f", "-", "--sources", "CUDA", "-o", "json"
+    result = cli("audit", *arguments, stdin=yaml.safe_dump_all([template, claiming]))
+
+    assert statuses(result)["app"][0] == status
 
 
 def test_the_scheduler_picks_the_images_own_cuda_among_drivers_that_gke_annotates(

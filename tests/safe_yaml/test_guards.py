@@ -19,7 +19,7 @@ def read_annotation(data):
 
 def read_manifest(data):
     Path("file").write_bytes(data)
-    return read_manifests(["file"], "default")[0]
+    return read_manifests(["file"], "default").pods
 
 
 def read_features(data):
@@ -112,7 +112,7 @@ def test_a_manifest_may_repeat_a_label_as_charts_do():
           labels: {<<: [{a: first, b: first}, {a: second}], <<: {b: last}, c: 1, c: 1.10, d: True, e: ~}
         spec: {containers: [{image: app}]}
     """)
-    labels = workload["spec"]["template"]["metadata"]["labels"]
+    labels = workload.template["metadata"]["labels"]
     assert labels == {"a": "first", "b": "last", "c": "1.10", "d": "True", "e": ""}
 
 

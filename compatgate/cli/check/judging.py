@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from compatgate.cli.check.subjects import Subject
 from compatgate.cli.errors import CommandError
-from compatgate.cli.render.output import counted, progress, some
+from compatgate.cli.render.output import counted, progress
 from compatgate.cli.render.verdicts import DescribedNode
 from compatgate.decision.cluster import ClusterView
 from compatgate.decision.needs import ImageNeeds, Needs
@@ -17,6 +17,7 @@ from compatgate.matching.verdict import Verdict
 from compatgate.objects import Key
 from compatgate.placement.nodes import Node
 from compatgate.sources.claims import Claim
+from compatgate.text import some
 
 
 @dataclass(frozen=True, slots=True)

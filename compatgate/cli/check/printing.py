@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 
 from compatgate.cli.check.judging import CheckResult
 from compatgate.cli.render.claims import describe_claim
-from compatgate.cli.render.output import Cell, bad, good, note, print_table, say, some
+from compatgate.cli.render.output import Cell, bad, good, note, print_table, say
 from compatgate.cli.render.verdicts import VerdictGroup, group, group_rows, in_order, share
 from compatgate.image.answers import Artifact
 from compatgate.objects import Json
 from compatgate.sources.claims import Claim
+from compatgate.text import some
 
 
 def check_data(result: CheckResult) -> Json:

@@ -9,7 +9,7 @@ from compatgate.cli.inputs.documents import File, read_file
 from compatgate.cli.inputs.policies import holds_policies, policies_in
 from compatgate.cli.inputs.source_options import SourceChoice
 from compatgate.cli.options import Cluster, RegistryFlags
-from compatgate.cli.render.output import note, some
+from compatgate.cli.render.output import note
 from compatgate.cli.render.verdicts import DescribedNode
 from compatgate.fleet.stakes import MachineKind, ScanStakes
 from compatgate.image.answers import Artifact
@@ -22,6 +22,7 @@ from compatgate.spec.errors import SpecError
 from compatgate.spec.limits import MAX_BYTES
 from compatgate.spec.model import Spec
 from compatgate.spec.parse import parse_spec
+from compatgate.text import some
 
 if TYPE_CHECKING:
     from compatgate.config.model import Configuration

@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -6,19 +7,22 @@ import click
 from compatgate.cli.errors import NO
 from compatgate.cli.inputs.source_options import SourceChoice, source_options
 from compatgate.cli.options import (
+    REPORT_FORMATS,
     Callback,
     Cluster,
     RegistryFlags,
-    all_option,
     cluster_options,
     output_option,
     registry_options,
 )
-from compatgate.cli.render.output import print_data
+from compatgate.operations.audit.status import Status
 from compatgate.placement.selector import Selector, parse_selector
 
 if TYPE_CHECKING:
     from compatgate.operations.audit.whatif import Edit
+
+
+_BARS = [status.value for status in Status if status is not Status.SAFE]
 
 
 def _selector(text: str) -> Selector:
@@ -39,6 +43,7 @@ def _edit_option(flag: str, metavar: str, purpose: str) -> Callable[[Callback], 
 
 
 @click.command("audit")
+@click.argument("more_files", nargs=-1, type=click.Path(readable=False), metavar="[FILE]...")
 @click.option("-A", "--all-namespaces", is_flag=True, help="Every namespace. This is the default without -n.")
 @click.option(
     "-f",
@@ -46,9 +51,25 @@ def _edit_option(flag: str, metavar: str, purpose: str) -> Callable[[Callback], 
     "files",
     multiple=True,
     type=click.Path(readable=False),
-    metavar="FILE",
-    help="Judge the manifests in this file or folder, in place of the cluster's workloads.",
+    metavar="FILE...",
+    help="Judge the manifests in these files or folders, in place of the cluster's workloads.",
 )
+@click.option(
+    "--features",
+    "node_files",
+    multiple=True,
+    type=click.Path(readable=False),
+    metavar="FILE",
+    help="These nodes, not the cluster's: the output of `kubectl get nodes,nodefeatures -A -o yaml`.",
+)
+@click.option(
+    "--fail-on",
+    type=click.Choice(_BARS, case_sensitive=False),
+    default=Status.UNKNOWN.value,
+    metavar="STATUS",
+    help=f"Exit with 1 at this status or a worse one. Worst first: {', '.join(_BARS)}. [default: Unknown]",
+)
+@click.option("--allow-empty", is_flag=True, help="Pass even if the manifests hold no workload.")
 @click.option(
     "--without", type=_selector, multiple=True, metavar="SELECTOR", help="What if these nodes went?"
 )
@@ -59,13 +80,17 @@ def _edit_option(flag: str, metavar: str, purpose: str) -> Callable[[Callback], 
 )
 @source_options("all")
 @click.option("--pull-secrets", is_flag=True, help="Also try the pods' pull secrets, after your own logins.")
-@all_option
+@click.option("--all", "whole", is_flag=True, help="List every workload and reason, the safe ones too.")
 @registry_options
 @cluster_options
-@output_option
+@partial(output_option, formats=REPORT_FORMATS)
 def command(
+    more_files: tuple[str, ...],
     all_namespaces: bool,
     files: tuple[str, ...],
+    node_files: tuple[str, ...],
+    fail_on: str,
+    allow_empty: bool,
     without: tuple[Selector, ...],
     to_set: tuple["Edit", ...],
     to_unset: tuple["Edit", ...],
@@ -79,20 +104,28 @@ def command(
 ) -> None:
     """Show what runs on a wrong node, or what a change would break.
 
-    It only reads, and needs nothing installed. Exits with 1 if a workload is Misplaced or Blocked.
+    It only reads, and needs nothing installed. With -f and --features it needs no cluster either.
+    Each FILE is a manifest, as after -f.
     """
-    from compatgate.cli.auditing import AuditRequest, run_audit
-    from compatgate.cli.render.audit import audit_data, print_audit
+    from compatgate.cli.audit.formats import print_report
+    from compatgate.cli.audit.running import AuditRequest, run_audit
     from compatgate.operations.audit.whatif import Alteration
 
     if on and not (to_set or to_unset):
         raise click.UsageError("--on chooses the nodes for --set or --unset")
-    namespace = None if all_namespaces else cluster.given_namespace
-    alteration = Alteration(without, (*to_unset, *to_set), on)
-    result = run_audit(AuditRequest(namespace, files, choice, alteration, pull_secrets), cluster, registry)
-    if output:
-        print_data(audit_data(result), output)
-    else:
-        print_audit(result, whole)
-    if any(row.now.status.breaks for row in result.report.rows):
+    request = AuditRequest(
+        namespace=None if all_namespaces else cluster.given_namespace,
+        files=(*files, *more_files),
+        node_files=node_files,
+        choice=choice,
+        alteration=Alteration(without, (*to_unset, *to_set), on),
+        pull_secrets=pull_secrets,
+        allow_empty=allow_empty,
+    )
+    if pull_secrets and request.offline:
+        raise click.UsageError("--pull-secrets needs the cluster, which is not asked with -f and --features")
+    result = run_audit(request, cluster, registry)
+    bar = Status(fail_on)
+    print_report(result, output, bar, whole)
+    if result.report.fails(bar):
         raise click.exceptions.Exit(NO)

@@ -5,7 +5,7 @@ from dataclasses import asdict
 import click
 
 from compatgate.cli.errors import ERROR, NO, CommandError
-from compatgate.cli.explain.targets import POD, WORKLOADS, Kind, kind_spelled
+from compatgate.cli.explain.targets import POD, WORKLOADS, WorkloadKind, kind_spelled
 from compatgate.cli.options import (
     Cluster,
     RegistryFlags,
@@ -101,7 +101,7 @@ def _kind_and_name(words: tuple[str, ...]) -> tuple[str, str]:
     return parts[0] if len(parts) == 2 else "pod", check_name(parts[-1])
 
 
-def _find(cluster: Cluster, kind: Kind, name: str) -> Json:
+def _find(cluster: Cluster, kind: WorkloadKind, name: str) -> Json:
     if body := cluster.client.find(kind.resource, name, cluster.namespace):
         return body
     lines = [f"namespace {cluster.namespace} has no {kind.name.lower()} {name}"]

@@ -8,10 +8,10 @@ import click
 from compatgate.cli.errors import NO
 from compatgate.cli.inputs.nodes import NodeChoice, node_options
 from compatgate.cli.options import Cluster, all_option, cluster_options, output_option
-from compatgate.cli.render.output import counted, note, print_data, print_table, some
+from compatgate.cli.render.output import counted, note, print_data, print_table
 from compatgate.matching.facts import NodeFacts
 from compatgate.matching.feature_counts import Published, feature_counts, search
-from compatgate.text import closest, plain
+from compatgate.text import closest, plain, some
 
 # More than any CPU has flags, and far fewer than a kernel has options.
 _ELEMENTS_SHOWN: Final = 200

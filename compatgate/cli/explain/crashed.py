@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from compatgate.cli.explain.facts import NamespaceFacts
 from compatgate.cli.explain.report import CrashReport, Explanation
-from compatgate.cli.render.output import some
 from compatgate.objects import key_of
 from compatgate.operations.audit.crash_policy import policy_for
 from compatgate.operations.audit.crashes import Crash
+from compatgate.text import some
 
 
 def with_crashes(explanation: Explanation, facts: NamespaceFacts) -> Explanation:

@@ -7,6 +7,7 @@ from typing import Self
 
 from compatgate.cli.explain import rights
 from compatgate.cli.explain.facts import NamespaceFacts, PodFacts
+from compatgate.cli.inputs.devices import Devices
 from compatgate.cli.inputs.facts import DirectFacts
 from compatgate.cli.inputs.inventory import installed_config, read_cluster, recorded_scans
 from compatgate.cli.inputs.registries import Finder
@@ -96,7 +97,7 @@ class PodReader:
             receipt,
             namespace,
             self._record,
-            lambda view: resolve_needs(view, namespace, self._profile.sources, self._provider),
+            lambda view: resolve_needs(view, namespace, self._profile.sources, self._provider_for(pod)),
         )
         if rights.RECORDS in self._rights.forbidden:
             found = {requirement.key for requirement in needs.requirements}
@@ -146,15 +147,22 @@ class PodReader:
         read = partial(list_policies, self._cluster.client, self._cluster.namespace)
         return self._rights.attempt(rights.POLICIES, read) or []
 
+    def _provider_for(self, pod: PodView) -> FactProvider:
+        assert self._view is not None
+        nodes = self._view.fleet.nodes
+        platforms = {nodes[name].platform for name in pod.named_nodes if name in nodes}
+        return replace(self._provider, node_platforms=lambda: platforms)
+
     @cached_property
     def _provider(self) -> FactProvider:
         assert self._view is not None
         finder = self._stack.enter_context(Finder(self._flags, self._config.registries))
         direct = DirectFacts(finder, recorded_scans(self._cluster))
         # The pod waits for the controller's scan, so one made here would not explain it.
-        return direct.provider(
+        provider = direct.provider(
             self._read_policies(), self._view.stakes(), self._view.pullers(), may_scan=False
         )
+        return replace(provider, read_claim=Devices(self._cluster.client).read_claim)
 
     def _crashes(self, body: Json) -> list[Crash]:
         """Return the pod's crashes, each compared with the namespace's other pods of the same image."""

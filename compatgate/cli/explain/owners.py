@@ -7,18 +7,18 @@ from functools import partial
 from compatgate.cli.explain.facts import WorkloadFacts
 from compatgate.cli.explain.gather import read_events
 from compatgate.cli.explain.rights import Rights
-from compatgate.cli.explain.targets import CRON_JOB, DEPLOYMENT, JOB, REPLICA_SET, WORKLOADS, Kind
+from compatgate.cli.explain.targets import CRON_JOB, DEPLOYMENT, JOB, REPLICA_SET, WORKLOADS, WorkloadKind
 from compatgate.kube.client import Client
 from compatgate.kube.resources import PODS
 from compatgate.objects import Json
 from compatgate.placement.pods import controller_uid, is_finished, workload_of
 
 
-def read_workload(client: Client, kind: Kind, body: Json, allowed: Rights) -> WorkloadFacts:
+def read_workload(client: Client, kind: WorkloadKind, body: Json, allowed: Rights) -> WorkloadFacts:
     metadata = body["metadata"]
     labels = _selected_labels(body) if kind in WORKLOADS else ""
 
-    def listed(of: Kind) -> list[Json]:
+    def listed(of: WorkloadKind) -> list[Json]:
         return [obj | {"kind": of.name} for obj in client.items(of.resource, metadata["namespace"], labels)]
 
     owners = {metadata["uid"]: body}
@@ -49,7 +49,7 @@ def _selected_labels(workload: Json) -> str:
     return ",".join(f"{key}={value}" for key, value in labels.items())
 
 
-def _kinds_between(kind: Kind) -> Sequence[Kind]:
+def _kinds_between(kind: WorkloadKind) -> Sequence[WorkloadKind]:
     """Return the kinds that may stand between a workload and its pods."""
     if kind == DEPLOYMENT:
         return [REPLICA_SET]

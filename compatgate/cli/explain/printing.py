@@ -26,10 +26,10 @@ from compatgate.cli.render.output import (
     print_source,
     print_table,
     say,
-    some,
     strong,
 )
 from compatgate.cli.render.verdicts import group_rows
+from compatgate.text import some
 
 _VALUES_SHOWN: Final = 4
 _PODS_SHOWN: Final = 10

@@ -19,7 +19,6 @@ from compatgate.cli.explain.reported import report_receipt, summarize_reports
 from compatgate.cli.explain.rules import report_sets
 from compatgate.cli.explain.status import status_of
 from compatgate.cli.explain.summary import summarize
-from compatgate.cli.render.output import some
 from compatgate.cli.render.verdicts import group
 from compatgate.decision.decide import decide
 from compatgate.decision.needs import ImageNeeds, Needs
@@ -48,6 +47,7 @@ from compatgate.placement.thresholds.model import Threshold
 from compatgate.placement.thresholds.parse import ThresholdError, read_thresholds
 from compatgate.placement.thresholds.resolve import additions, resolve
 from compatgate.sources.claims import Defect
+from compatgate.text import some
 
 Verdicts = Mapping[Requirement, Mapping[str, Verdict]]
 """Each node's verdict on each requirement. Verdicts only supply words, and decide nothing."""

@@ -14,7 +14,7 @@ from compatgate.placement import pods
 _STARTING: Final = ("", "ContainerCreating", "PodInitializing")
 
 
-class Status(StrEnum):
+class PodStatus(StrEnum):
     """The one that most needs an explanation comes first."""
 
     CRASHED = "Crashed"
@@ -30,33 +30,33 @@ class Status(StrEnum):
 
     @property
     def rank(self) -> int:
-        return list(Status).index(self)
+        return list(PodStatus).index(self)
 
     @property
     def troubled(self) -> bool:
-        return self.rank <= Status.PENDING.rank
+        return self.rank <= PodStatus.PENDING.rank
 
 
-def status_of(facts: NamespaceFacts) -> Status:
+def status_of(facts: NamespaceFacts) -> PodStatus:
     pod = facts.pod.body
     phase = pod.get("status", {}).get("phase")
     if CrashLog().add(pod):
-        return Status.CRASHED
+        return PodStatus.CRASHED
     if phase == "Succeeded":
-        return Status.SUCCEEDED
+        return PodStatus.SUCCEEDED
     if pods.is_terminating(pod):
-        return Status.TERMINATING
+        return PodStatus.TERMINATING
     if facts.pod.node and _is_misplaced(facts):
-        return Status.MISPLACED
+        return PodStatus.MISPLACED
     if pods.is_gated(pod):
-        return Status.GATED
+        return PodStatus.GATED
     if pods.is_unschedulable(pod):
-        return Status.UNSCHEDULABLE
+        return PodStatus.UNSCHEDULABLE
     if phase == "Failed" or failing_containers(pod):
-        return Status.FAILING
+        return PodStatus.FAILING
     if not facts.pod.node:
-        return Status.PENDING
-    return Status.RUNNING if phase == "Running" else Status.STARTING
+        return PodStatus.PENDING
+    return PodStatus.RUNNING if phase == "Running" else PodStatus.STARTING
 
 
 def failing_containers(pod: Json) -> dict[str, str]:

@@ -8,7 +8,7 @@ from compatgate.cli.explain.facts import PodFacts
 from compatgate.cli.explain.report import NodeGroup
 from compatgate.cli.explain.reported import why_held
 from compatgate.cli.explain.rights import may_differ_from_controller
-from compatgate.cli.render.output import counted, some
+from compatgate.cli.render.output import counted
 from compatgate.decision import wording
 from compatgate.decision.node_fit import CannotTell, Fails, node_fit
 from compatgate.decision.outcomes import Hold, Release
@@ -19,6 +19,7 @@ from compatgate.names import (
 )
 from compatgate.placement.refusals import refused_node
 from compatgate.sources.claims import Defect
+from compatgate.text import some
 
 
 def summarize(

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from compatgate.kube.client import Client
 
 
-class Kind(NamedTuple):
+class WorkloadKind(NamedTuple):
     name: str
     resource: Resource
     short_names: tuple[str, ...] = ()
@@ -25,24 +25,24 @@ class Kind(NamedTuple):
         return named and qualifier in ("", group, f"{version}.{group}")
 
 
-POD: Final = Kind("Pod", PODS, ("po",))
-DEPLOYMENT: Final = Kind("Deployment", Resource("apps/v1", "deployments"), ("deploy",))
-REPLICA_SET: Final = Kind("ReplicaSet", Resource("apps/v1", "replicasets"), ("rs",))
-CRON_JOB: Final = Kind("CronJob", Resource("batch/v1", "cronjobs"), ("cj",))
-JOB: Final = Kind("Job", Resource("batch/v1", "jobs"))
+POD: Final = WorkloadKind("Pod", PODS, ("po",))
+DEPLOYMENT: Final = WorkloadKind("Deployment", Resource("apps/v1", "deployments"), ("deploy",))
+REPLICA_SET: Final = WorkloadKind("ReplicaSet", Resource("apps/v1", "replicasets"), ("rs",))
+CRON_JOB: Final = WorkloadKind("CronJob", Resource("batch/v1", "cronjobs"), ("cj",))
+JOB: Final = WorkloadKind("Job", Resource("batch/v1", "jobs"))
 WORKLOADS: Final = (
     DEPLOYMENT,
-    Kind("StatefulSet", Resource("apps/v1", "statefulsets"), ("sts",)),
-    Kind("DaemonSet", DAEMON_SETS, ("ds",)),
+    WorkloadKind("StatefulSet", Resource("apps/v1", "statefulsets"), ("sts",)),
+    WorkloadKind("DaemonSet", DAEMON_SETS, ("ds",)),
     CRON_JOB,
     JOB,
     REPLICA_SET,
-    Kind("ReplicationController", Resource("v1", "replicationcontrollers"), ("rc",)),
+    WorkloadKind("ReplicationController", Resource("v1", "replicationcontrollers"), ("rc",)),
 )
 """Owners come before what they own."""
 
 
-def kind_spelled(word: str, client: "Client") -> Kind:
+def kind_spelled(word: str, client: "Client") -> WorkloadKind:
     """Return the kind that a word names. The API server is asked only about one that is not built in."""
     for kind in (POD, *WORKLOADS):
         if kind.is_spelled(word):
@@ -53,7 +53,7 @@ def kind_spelled(word: str, client: "Client") -> Kind:
     raise CommandError(f"the cluster has no kind of workload called {word!r}")
 
 
-def _served_kinds(client: "Client") -> Iterator[Kind]:
+def _served_kinds(client: "Client") -> Iterator[WorkloadKind]:
     for group in client.request("GET", "/apis")["groups"]:
         version = group["preferredVersion"]["groupVersion"]
         # A group that another server provides, such as the metrics', may be down.
@@ -61,4 +61,4 @@ def _served_kinds(client: "Client") -> Iterator[Kind]:
             for entry in client.request("GET", f"/apis/{version}")["resources"]:
                 if entry["namespaced"] and "/" not in entry["name"]:
                     resource = Resource(version, entry["name"])
-                    yield Kind(entry["kind"], resource, tuple(entry.get("shortNames") or ()))
+                    yield WorkloadKind(entry["kind"], resource, tuple(entry.get("shortNames") or ()))

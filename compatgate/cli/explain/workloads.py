@@ -7,7 +7,7 @@ from typing import Final
 from compatgate.cli.explain.events import in_order
 from compatgate.cli.explain.facts import NamespaceFacts, WorkloadFacts
 from compatgate.cli.explain.report import Explanation, PodReport, WorkloadExplanation
-from compatgate.cli.explain.status import Status, status_of
+from compatgate.cli.explain.status import PodStatus, status_of
 from compatgate.cli.render.output import counted
 from compatgate.objects import created_at, key_of
 
@@ -59,9 +59,9 @@ def explain_workload(
     )
 
 
-def _examples(ranked: Sequence[tuple[Status, NamespaceFacts]]) -> list[NamespaceFacts]:
+def _examples(ranked: Sequence[tuple[PodStatus, NamespaceFacts]]) -> list[NamespaceFacts]:
     """Choose the newest pod of each kind of trouble, or a single pod if none is in trouble."""
-    examples: dict[tuple[Status, tuple[str, ...]], NamespaceFacts] = {}
+    examples: dict[tuple[PodStatus, tuple[str, ...]], NamespaceFacts] = {}
     for status, facts in ranked:
         if status.troubled or not examples:
             examples.setdefault((status, tuple(facts.pod.images)), facts)

@@ -8,10 +8,10 @@ from typing import Final, TypeVar
 
 from compatgate.cli.inputs.parallel import for_each_image
 from compatgate.cli.inputs.registries import Finder
-from compatgate.cli.options import Cluster
 from compatgate.cluster.secrets import find_secret
 from compatgate.config.registries import Credentials
 from compatgate.image.answers import Answer, FailureCause, LookupFailure, Query
+from compatgate.kube.client import Client
 from compatgate.kube.errors import Forbidden
 from compatgate.kube.resources import SERVICE_ACCOUNTS
 from compatgate.operations.audit.workloads import NextPod
@@ -31,15 +31,16 @@ _MOST_SECRET_LISTS: Final = 8
 
 
 class BulkFinder:
-    """Looks up many images in parallel, with the pods' pull secrets if `secrets` is set."""
+    """Looks up many images in parallel, and with a `client` also tries the pods' pull secrets."""
 
-    def __init__(self, finder: Finder, platforms: frozenset[str], cluster: Cluster, secrets: bool) -> None:
+    def __init__(self, finder: Finder, platforms: frozenset[str], client: Client | None) -> None:
         self._finder = finder
         self._platforms = platforms
-        self._client = cluster.client
-        reader = cache(partial(find_secret, cluster.client))
-        self._secrets = ClusterCredentials(Credentials(), reader, "") if secrets else None
-        self._account_secrets: Callable[[str, str], tuple[str, ...]] = cache(self._read_account_secrets)
+        self._secrets: ClusterCredentials | None = None
+        self._account_secrets: Callable[[str, str], tuple[str, ...]] = lambda _namespace, _name: ()
+        if client:
+            self._secrets = ClusterCredentials(Credentials(), cache(partial(find_secret, client)), "")
+            self._account_secrets = cache(partial(_account_secrets, client))
         self._timeouts: Counter[str] = Counter()
         self._responsive: set[str] = set()
         self._queries: dict[str, Sequence[Query]] = {}
@@ -91,9 +92,10 @@ class BulkFinder:
         for query in list(distinct.values())[:_MOST_SECRET_LISTS]:
             yield from self._secrets.candidates(query, name, deadline)
 
-    def _read_account_secrets(self, namespace: str, name: str) -> tuple[str, ...]:
-        try:
-            account = self._client.find(SERVICE_ACCOUNTS, name, namespace) or {}
-        except Forbidden:
-            return ()
-        return tuple(secret.get("name", "") for secret in account.get("imagePullSecrets") or ())
+
+def _account_secrets(client: Client, namespace: str, name: str) -> tuple[str, ...]:
+    try:
+        account = client.find(SERVICE_ACCOUNTS, name, namespace) or {}
+    except Forbidden:
+        return ()
+    return tuple(secret.get("name", "") for secret in account.get("imagePullSecrets") or ())

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Final, NamedTuple
@@ -13,10 +14,11 @@ import yaml
 from compatgate.cli.errors import CommandError
 from compatgate.kube.decoding import decode
 from compatgate.safe_yaml.hints import no_break_space
-from compatgate.safe_yaml.loader import Rules, check_size, read_documents, read_text
-from compatgate.safe_yaml.nodes import YamlError
-from compatgate.safe_yaml.values import ScalarTyping, to_python
+from compatgate.safe_yaml.loader import Rules, read_documents, read_text
+from compatgate.safe_yaml.nodes import Node, YamlError
+from compatgate.safe_yaml.values import as_text, to_python
 
+STDIN_NAME: Final = "<stdin>"
 _STDIN_READ: Final = "compatgate.stdin"
 # What Go's YAML reads as a number or a boolean, though Python's would leave it a string.
 _AMBIGUOUS: Final = re.compile(r"[-+]?\.?[0-9][0-9a-fA-FxXoO_.+-]*|[yYnN]")
@@ -40,7 +42,7 @@ def read_file(path: str, limit: int) -> File:
         if meta.get(_STDIN_READ):
             raise CommandError("standard input (-) can be read only once")
         meta[_STDIN_READ] = True
-        return File("<stdin>", sys.stdin.buffer.read(limit + 1))
+        return File(STDIN_NAME, sys.stdin.buffer.read(limit + 1))
     except OSError as error:
         raise CommandError(f"{path}: {error.strerror}") from None
 
@@ -58,19 +60,28 @@ def object_rules(max_size: int, tags: frozenset[str] | None) -> Rules:
     )
 
 
-def parse_documents(file: File, rules: Rules, typing: ScalarTyping) -> list[object]:
-    """Return the value of a JSON file, or each document of a YAML file that is not empty."""
+def parse_trees(file: File, rules: Rules) -> Iterator[Node]:
+    """Yield the root of each document of a YAML or JSON file. Its nodes keep their lines."""
     try:
-        check_size(file.data, rules)
-        with suppress(orjson.JSONDecodeError):
-            return [decode(file.data)]
         text = read_text(file.data, rules)
         if advice := no_break_space(text):
             raise YamlError(advice)
-        values = (to_python(document.root, typing) for document in read_documents(text, rules))
-        return [value for value in values if value]
+        for document in read_documents(text, rules):
+            yield document.root
     except YamlError as error:
         raise CommandError(error.in_file(file.name)) from None
+
+
+def parse_documents(file: File, rules: Rules) -> list[object]:
+    """Return the value of a JSON file, or each document of a YAML file that is not empty.
+
+    The scalars of a YAML file stay text.
+    """
+    if len(file.data) <= rules.max_size:
+        with suppress(orjson.JSONDecodeError):
+            return [decode(file.data)]
+    values = (to_python(root, as_text) for root in parse_trees(file, rules))
+    return [value for value in values if value]
 
 
 class _Dumper(yaml.SafeDumper):

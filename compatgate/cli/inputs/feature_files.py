@@ -1,19 +1,24 @@
 """Nodes from files: NodeFeatures, Nodes, ResourceSlices, or what `nfd export features` prints."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Any, Final
 
 from compatgate.cli.errors import CommandError
 from compatgate.cli.inputs.documents import object_rules, parse_documents, read_file
+from compatgate.cli.inputs.shapes import shaped
 from compatgate.cli.render.verdicts import DescribedNode
+from compatgate.fleet.device_classes import DeviceClass, read_device_class
 from compatgate.fleet.gpu_slices import GpuSlice, read_slice, with_slices
 from compatgate.fleet.node_features import FeatureReport, merge_reports, rank_of, read_published
-from compatgate.matching.derived import NO_GPU_VERSIONS, GpuVersions, annotated_versions
-from compatgate.matching.features import Features, FeatureStore, attribute_feature
+from compatgate.matching.derived import NO_GPU_VERSIONS, GpuVersions
+from compatgate.matching.features import Features, FeatureStore
 from compatgate.names import NFD_NODE_LABEL
 from compatgate.objects import Json, Key
-from compatgate.safe_yaml.values import as_text
+from compatgate.placement.nodes import Node, read_node
+
+EXPORT_COMMAND: Final = "kubectl get nodes,nodefeatures -A -o yaml"
 
 _RULES: Final = object_rules(1 << 30, tags=None)
 # Its objects are merged first. Offline there is no configuration to name another.
@@ -25,6 +30,29 @@ _KINDS: Final = {
 }
 _EXPECTED: Final = "expected NodeFeature objects, a list of them, or the output of `nfd export features`"
 _ARCHITECTURES: Final = {"X86_64": "amd64", "ARM64": "arm64", "S390": "s390x", "PPC64": "ppc64le"}
+_LABELS: Final = {"*": str}
+_NAMESPACE: Final = {"metadata": {"name": str, "labels": _LABELS}}
+_DEVICE_CLASS: Final = {"spec": {"selectors": [{"cel": {"expression": str}}], "extendedResourceName": str}}
+_NODE: Final = {
+    "metadata": {"name": str, "uid": str, "labels": _LABELS, "annotations": _LABELS},
+    "spec": {"unschedulable": str, "taints": [dict.fromkeys(("key", "value", "effect"), str)]},
+    "status": {
+        "allocatable": _LABELS,
+        "nodeInfo": dict.fromkeys(("operatingSystem", "architecture", "containerRuntimeVersion"), str),
+    },
+}
+
+
+@dataclass(frozen=True, slots=True)
+class SavedCluster:
+    """What files say of a cluster's nodes and namespaces."""
+
+    nodes: list[Node]
+    features: Mapping[str, Features | None]
+    """By node. It may name nodes that have no Node."""
+    with_gpu_slices: frozenset[str]
+    namespaces: Mapping[str, Json]
+    device_classes: Mapping[str, DeviceClass]
 
 
 def read_candidates(paths: Sequence[str], platform: str | None) -> list[DescribedNode]:
@@ -32,47 +60,56 @@ def read_candidates(paths: Sequence[str], platform: str | None) -> list[Describe
 
     Bare features are a node named after their file. A Node lends its platform, labels and annotations.
     """
-    contents = _FileContents()
-    for path in dict.fromkeys(paths):
-        contents.read(path)
+    contents = _FileContents(paths)
     features = contents.features_by_node()
-    names = sorted({*features, *contents.labels, *contents.slices})
+    names = sorted({*features, *contents.nodes, *contents.slices})
     if not names:
         raise CommandError(f"{', '.join(paths)}: no node's features; {_EXPECTED}")
     given_platform = "/".join(platform.split("/")[:2]) if platform else ""
-    return [
-        DescribedNode(
-            name,
-            given_platform or _platform(contents.labels.get(name, {}), features.get(name)),
-            features.get(name),
-            contents.labels.get(name),
-            name in contents.cordoned,
-            contents.gpu(name),
+    described = []
+    for name in names:
+        node = contents.nodes.get(name)
+        described.append(
+            DescribedNode(
+                name,
+                given_platform or _platform(node, features.get(name)),
+                features.get(name),
+                node.labels if node else None,
+                node is not None and node.cordoned,
+                contents.gpu(name),
+            )
         )
-        for name in names
+    return described
+
+
+def read_saved_cluster(paths: Sequence[str]) -> SavedCluster:
+    """Read files that stand in for a cluster. Without Nodes, no selector or toleration could be judged."""
+    contents = _FileContents(paths)
+    if not contents.nodes:
+        raise CommandError(f"{', '.join(paths)}: no Node; expected what `{EXPORT_COMMAND}` prints")
+    features = contents.features_by_node()
+    nodes = [
+        replace(node, platform=_platform(node, features.get(name)), gpu=contents.gpu(name))
+        for name, node in contents.nodes.items()
     ]
+    return SavedCluster(
+        nodes, features, frozenset(contents.slices), contents.namespaces, contents.device_classes
+    )
 
 
 class _FileContents:
     """Collects what the files say about each node."""
 
-    def __init__(self) -> None:
-        self.labels: dict[str, Mapping[str, str]] = {}
-        self.cordoned: set[str] = set()
+    def __init__(self, paths: Sequence[str]) -> None:
+        self.nodes: dict[str, Node] = {}
         self.slices: dict[str, list[GpuSlice]] = {}
-        self._annotated: dict[str, GpuVersions] = {}
-        self._uids: dict[str, str] = {}
+        self.namespaces: dict[str, Json] = {}
+        self.device_classes: dict[str, DeviceClass] = {}
         self._store = FeatureStore()
         self._reports: dict[str, dict[Key, FeatureReport]] = {}
         self._unnamed: list[tuple[str, Features]] = []
-
-    def read(self, path: str) -> None:
-        file = read_file(path, _RULES.max_size)
-        documents = parse_documents(file, _RULES, as_text)
-        objects = [obj for document in documents for obj in _objects(document, file.name)]
-        for number, obj in enumerate(objects, 1):
-            place = f"{file.name}#{number}" if len(objects) > 1 else file.name
-            self._add(obj, file.name, place)
+        for path in dict.fromkeys(paths):
+            self._read(path)
 
     def features_by_node(self) -> dict[str, Features | None]:
         nodes = {node: merge_reports(reports.values()) for node, reports in self._reports.items()}
@@ -81,21 +118,31 @@ class _FileContents:
             nodes[place if short in nodes else short] = features
         return nodes
 
-    def gpu(self, node: str) -> GpuVersions:
-        annotated = self._annotated.get(node, NO_GPU_VERSIONS)
-        return with_slices(annotated, self.slices.get(node, ()), self._uids.get(node, ""))
+    def gpu(self, name: str) -> GpuVersions:
+        slices = self.slices.get(name, ())
+        if node := self.nodes.get(name):
+            return with_slices(node.gpu, slices, node.uid)
+        return with_slices(NO_GPU_VERSIONS, slices, "")
+
+    def _read(self, path: str) -> None:
+        file = read_file(path, _RULES.max_size)
+        documents = parse_documents(file, _RULES)
+        objects = [obj for document in documents for obj in _objects(document, file.name)]
+        for number, obj in enumerate(objects, 1):
+            place = f"{file.name}#{number}" if len(objects) > 1 else file.name
+            self._add(obj, file.name, place)
 
     def _add(self, obj: Json, file_name: str, place: str) -> None:
         metadata = _mapping(obj, "metadata")
         name = _text(metadata, "name")
         labels = _mapping(metadata, "labels")
         if obj.get("kind") == "Node" and name:
-            self.labels[name] = attribute_feature(labels).attributes()
-            annotations = attribute_feature(_mapping(metadata, "annotations")).attributes()
-            self._annotated[name] = annotated_versions(annotations)
-            self._uids[name] = _text(metadata, "uid")
-            if _mapping(obj, "spec").get("unschedulable") in (True, "true", "True"):
-                self.cordoned.add(name)
+            self.nodes[name] = _node(_parts(obj, _NODE, f"{file_name}: Node {name}"))
+        elif obj.get("kind") == "Namespace" and name:
+            self.namespaces[name] = _parts(obj, _NAMESPACE, f"{file_name}: Namespace {name}")
+        elif obj.get("kind") == "DeviceClass" and name:
+            parts = _parts(obj, _DEVICE_CLASS, f"{file_name}: DeviceClass {name}")
+            self.device_classes[name] = read_device_class(parts)
         elif obj.get("kind") == "ResourceSlice":
             if gpu_slice := read_slice(obj):
                 self.slices.setdefault(gpu_slice.node, []).append(gpu_slice)
@@ -107,6 +154,23 @@ class _FileContents:
             self._reports.setdefault(node, {})[key] = report
         else:
             self._unnamed.append((place, self._store.read(_features(obj, file_name))))
+
+
+def _parts(obj: Json, shape: Json, subject: str) -> Json:
+    try:
+        parts: Json = shaped(obj, shape)
+    except ValueError as fault:
+        raise CommandError(f"{subject}: {fault}") from None
+    return parts
+
+
+def _node(parts: Json) -> Node:
+    """Read a Node that may lack what the API server would have filled in."""
+    metadata = {"uid": "", "creationTimestamp": "1970-01-01T00:00:00Z"} | parts["metadata"]
+    spec = parts.get("spec", {})
+    taints = [{"key": "", "effect": ""} | taint for taint in spec.get("taints", ())]
+    cordoned = spec.get("unschedulable", "").lower() == "true"
+    return read_node(parts | {"metadata": metadata, "spec": {"taints": taints, "unschedulable": cordoned}})
 
 
 def _objects(document: Any, name: str) -> Iterator[Json]:
@@ -168,12 +232,10 @@ def _text(obj: Json, key: str) -> str:
     return value if isinstance(value := obj.get(key), str) else ""
 
 
-def _platform(labels: Mapping[str, str], features: Features | None) -> str:
-    """Return a node's platform by its labels, or else by its kernel's configuration. Empty if unknown."""
-    system = labels.get("kubernetes.io/os")
-    architecture = labels.get("kubernetes.io/arch")
-    if system and architecture:
-        return f"{system}/{architecture}"
+def _platform(node: Node | None, features: Features | None) -> str:
+    """Return a node's platform by its Node, or else by its kernel's configuration. Empty if unknown."""
+    if node and node.platform:
+        return node.platform
     config = features.elements("kernel.config") if features else None
     if not config or not config.attributes:
         return ""

@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import cache, partial
 
 from compatgate.cli.errors import CommandError
+from compatgate.cli.inputs.devices import Devices
 from compatgate.cli.options import Cluster
 from compatgate.cli.render.output import progress, warn
 from compatgate.cli.render.verdicts import DescribedNode
@@ -94,7 +95,13 @@ def read_cluster(
         found = client.find(NODE_FEATURE_GROUPS, name, settings.namespace)
         return read_members(found) if found else None
 
-    return ClusterView(fleet, group, without_nfd=reports is None, autoscaler=autoscaler)
+    return ClusterView(
+        fleet,
+        group,
+        without_nfd=reports is None,
+        autoscaler=autoscaler,
+        dra_resources=Devices(client).dra_resources,
+    )
 
 
 def warn_forbidden(what: str, consequence: str) -> None:

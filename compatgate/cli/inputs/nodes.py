@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Final, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import click
 
 from compatgate.cli.errors import CommandError
-from compatgate.cli.inputs.feature_files import read_candidates
+from compatgate.cli.inputs.feature_files import EXPORT_COMMAND, read_candidates
 from compatgate.cli.options import Callback, Cluster
 from compatgate.cli.render.verdicts import DescribedNode
 from compatgate.kube.errors import Forbidden
@@ -18,9 +18,6 @@ from compatgate.placement.selector import Selector, parse_selector, selects
 
 if TYPE_CHECKING:
     from compatgate.config.model import Configuration
-
-
-EXPORT_COMMAND: Final = "kubectl get nodes,nodefeatures -A -o yaml"
 
 
 @contextmanager

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Final
 from compatgate.cli.errors import CommandError
 from compatgate.cli.inputs.documents import File, read_file
 from compatgate.cli.render.findings import is_error
+from compatgate.safe_yaml.nodes import Node
 from compatgate.spec.limits import MAX_BYTES
 from compatgate.spec.lint import Finding
 from compatgate.text import decoded
 
 if TYPE_CHECKING:
+    from compatgate.policies.files import PolicyFile
     from compatgate.policies.model import Policy
 
 _HEADER: Final = re.compile(
@@ -35,9 +37,18 @@ def holds_policies(file: File) -> bool:
 def policies_in(file: File, namespace: str) -> list["Policy"]:
     from compatgate.policies.files import read_policy_file
 
-    result = read_policy_file(file.data, namespace)
+    return _valid(read_policy_file(file.data, namespace), file.name)
+
+
+def policies_among(objects: Iterable[Node], file_name: str, namespace: str) -> list["Policy"]:
+    from compatgate.policies.files import read_policy_objects
+
+    return _valid(read_policy_objects(objects, namespace), file_name)
+
+
+def _valid(result: "PolicyFile", file_name: str) -> list["Policy"]:
     if errors := [finding for finding in result.findings if is_error(finding)]:
-        raise CommandError(*(_error_line(file.name, error) for error in errors))
+        raise CommandError(*(_error_line(file_name, error) for error in errors))
     return result.policies
 
 

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from compatgate.cli.render.output import some
 from compatgate.cli.render.verdicts import DescribedNode, group
 from compatgate.matching.features import Elements, Features
 from compatgate.matching.verdict import Verdict
+from compatgate.text import some
 
 
 @dataclass(frozen=True, slots=True)

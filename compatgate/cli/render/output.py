@@ -114,12 +114,6 @@ def dry_run_suffix(dry_run: bool) -> str:
     return " (dry run)" if dry_run else ""
 
 
-def some(names: Sequence[str], most: int = 3) -> str:
-    if len(names) <= most:
-        return ", ".join(names)
-    return f"{', '.join(names[: most - 1])} and {len(names) - most + 1:,} more"
-
-
 @contextmanager
 def progress(activity: str) -> Iterator[None]:
     """Show a spinner on a terminal. Elsewhere print one line, and only if the step turns out slow."""

@@ -4,7 +4,6 @@ import time
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Set
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 from cachetools import cachedmethod
@@ -23,7 +22,7 @@ from compatgate.decision.resolver import FactProvider, resolve_needs
 from compatgate.fleet.candidates import candidates_for
 from compatgate.matching.requirement import Requirement
 from compatgate.names import SourceName
-from compatgate.operations.audit.workloads import NextPod
+from compatgate.operations.audit.workloads import NextPod, Workload
 from compatgate.placement.constraints import Constraints
 from compatgate.placement.view import PodView
 
@@ -69,24 +68,41 @@ class AuditContext:
     installed: bool
     features_hidden: bool = False
     """Whether the user may not list NodeFeatures."""
+    replaced: frozenset[str] = frozenset()
+    """The nodes that stand for new machines of another platform. The pods that were on them are gone."""
     now: float = field(default_factory=time.time)
     _caches: defaultdict[str, dict[Hashable, Any]] = field(
         default_factory=lambda: defaultdict(dict), init=False
     )
 
-    def needs(self, namespace: str, view: PodView, among: tuple[SourceName, ...] | None = None) -> Needs:
+    def platforms_of(self, workload: Workload) -> frozenset[str]:
+        """Return the platforms of the nodes that a workload's pods run on, or name."""
+        names = {pod.node for pod in workload.pods}.union(
+            *(each.view.named_nodes for each in workload.templates)
+        )
+        nodes = self.cluster.fleet.nodes
+        return frozenset(nodes[name].platform for name in names if name in nodes)
+
+    def facts_on(self, platforms: frozenset[str]) -> FactProvider:
+        """Return the provider for a workload whose pods are tied to nodes of these platforms."""
+        return replace(self.facts, node_platforms=lambda: platforms)
+
+    def needs(
+        self,
+        namespace: str,
+        view: PodView,
+        platforms: frozenset[str],
+        among: tuple[SourceName, ...] | None = None,
+    ) -> Needs:
         """Return what a pod needs, by the chosen sources or by those of them that are also `among`."""
-        if among is None:
-            return self._resolve(namespace, view, self.chosen)
-        return self._resolve(namespace, view, tuple(name for name in self.chosen if name in among))
+        sources = self.chosen if among is None else tuple(name for name in self.chosen if name in among)
+        return self._resolve(namespace, view, platforms, sources)
 
     @cachedmethod(lambda self: self._caches["needs"])
-    def _resolve(self, namespace: str, view: PodView, sources: tuple[SourceName, ...]) -> Needs:
-        return resolve_needs(view, namespace, sources, self._provider)
-
-    @cached_property
-    def _provider(self) -> FactProvider:
-        return replace(self.facts, pullers=self.cluster.pullers())
+    def _resolve(
+        self, namespace: str, view: PodView, platforms: frozenset[str], sources: tuple[SourceName, ...]
+    ) -> Needs:
+        return resolve_needs(view, namespace, sources, self.facts_on(platforms))
 
     def enforced_profile(self, namespace: str) -> Profile | None:
         """Return the profile that compatgate enforces in a namespace, if any."""
@@ -146,15 +162,20 @@ class AuditContext:
             eligible.pool_label, needs, eligible.nodes, eligible.tolerations, fleet, self.now
         )
         devices = frozenset((device, 1.0) for device in template.devices)
-        return [f"{families.label}={name}" for name in sorted(families.able_to_take(devices))]
+        return [
+            f"{families.label}={name}"
+            for name in sorted(families.able_to_take(devices, self.cluster.dra_resources()))
+        ]
 
-    def released_to(self, namespace: str, template: NextPod) -> frozenset[str] | None:
+    def released_to(
+        self, namespace: str, template: NextPod, platforms: frozenset[str]
+    ) -> frozenset[str] | None:
         """Return the nodes that compatgate would let a template's pod go to, or None if it would not act."""
         view = template.view
         profile = self.enforced_profile(namespace)
         if profile is None or view.skipped:
             return None
-        needs = self.needs(namespace, view, profile.sources)
+        needs = self.needs(namespace, view, platforms, profile.sources)
         admitted = admit(view, needs, profile)
         if isinstance(admitted, Admit) and admitted.outcome in ("untouched", "unverified"):
             return None

@@ -11,6 +11,7 @@ from compatgate.matching.derived import X86_64_LEVELS
 from compatgate.names import HOSTNAME_LABEL
 from compatgate.objects import Json
 from compatgate.placement.pods import containers
+from compatgate.text import some
 
 SIGILL: Final = "SIGILL (exit code 132)"
 EXEC_FORMAT: Final = "exec format error"
@@ -37,6 +38,17 @@ class Crash:
     """A label that tells kinds of machine apart, with its values where the image crashed."""
     other_platforms: bool
     """Whether the cluster has a platform on which the image has not crashed."""
+
+    def __str__(self) -> str:
+        what = f"{self.image} crashed with {self.cause} on {some(self.crashed_on)}"
+        if self.flags:
+            flags = ", ".join(self.flags)
+            return f"{what}. Every node where it runs has, and every node where it crashed lacks: {flags}"
+        if not self.runs_on:
+            return f"{what}, and runs on no other node to compare with"
+        if self.platforms:
+            return f"{what}. It runs on no node that is {' or '.join(self.platforms)}"
+        return f"{what}. No known CPU flag tells those from the nodes where it runs"
 
 
 class CrashLog:

@@ -10,6 +10,7 @@ from compatgate.placement.nodes import Node
 
 FITS: Final = "fits"
 FAILS: Final = "fails"
+CRASHED: Final = "crashed"
 UNKNOWN: Final = "?"
 UNUSED: Final = "-"
 _NAMING_LABELS: Final = (
@@ -37,15 +38,32 @@ def kinds_of_node(rows: Sequence[Assessment], nodes: Iterable[Node]) -> list[Gri
 
     Groups with misplaced pods come first, and then the largest.
     """
+    # Many workloads fare alike, and one of them is enough to tell the nodes apart.
+    distinct = list({(row.nodes, row.certain, row.crashed_on): row for row in rows}.values())
     alike: defaultdict[tuple[str, tuple[str, ...]], list[Node]] = defaultdict(list)
     for node in nodes:
-        alike[node.platform, tuple(_cell(row, node.name) for row in rows)].append(node)
+        alike[node.platform, tuple(_cell(row, node.name) for row in distinct)].append(node)
     kinds = []
-    for (platform, cells), members in alike.items():
-        names = sorted(node.name for node in members)
-        misplaced = [sum(row.misplaced[name] for name in names) for row in rows]
-        kinds.append(GridColumn(names, platform, _known_as(members), cells, misplaced))
+    for (platform, _), members in alike.items():
+        names = {node.name for node in members}
+        cells = tuple(_cell(row, members[0].name) for row in rows)
+        misplaced = [sum(pods for name, pods in row.misplaced.items() if name in names) for row in rows]
+        kinds.append(GridColumn(sorted(names), platform, _known_as(members), cells, misplaced))
     return sorted(kinds, key=lambda kind: (not any(kind.misplaced), -len(kind.nodes), kind.nodes))
+
+
+def as_one(kinds: Sequence[GridColumn]) -> GridColumn:
+    """Join several kinds of node into one column, in which each workload has its worst cell."""
+    worst_first = (FAILS, CRASHED, UNKNOWN, FITS, UNUSED)
+    cells = zip(*(kind.cells for kind in kinds), strict=True)
+    misplaced = zip(*(kind.misplaced for kind in kinds), strict=True)
+    return GridColumn(
+        nodes=sorted(name for kind in kinds for name in kind.nodes),
+        platform=", ".join(sorted({kind.platform for kind in kinds})),
+        known_as=[f"{len(kinds):,} other kinds"],
+        cells=tuple(min(words, key=worst_first.index) for words in cells),
+        misplaced=list(map(sum, misplaced)),
+    )
 
 
 def _known_as(nodes: Sequence[Node]) -> list[str]:
@@ -58,6 +76,8 @@ def _known_as(nodes: Sequence[Node]) -> list[str]:
 def _cell(row: Assessment, node: str) -> str:
     if node in row.nodes.fail:
         return FAILS
+    if node in row.crashed_on:
+        return CRASHED
     if node in row.nodes.fit:
         return FITS if row.certain else UNKNOWN
     return UNKNOWN if node in row.nodes.unknown else UNUSED

@@ -8,9 +8,12 @@ from compatgate.decision.needs import Needs
 from compatgate.decision.node_fit import CannotTell, Fails, node_fit
 from compatgate.matching.facts import GPU_NVIDIA
 from compatgate.operations.audit import troubles
-from compatgate.operations.audit.assessment import Assessment, Status, Trouble
+from compatgate.operations.audit.assessment import Assessment, Trouble
 from compatgate.operations.audit.context import AuditContext, NodesByFit
-from compatgate.operations.audit.workloads import BoundPod, NextPod, Workload, WorkloadKey
+from compatgate.operations.audit.crash_policy import policy_for
+from compatgate.operations.audit.crashes import Crash
+from compatgate.operations.audit.status import Status
+from compatgate.operations.audit.workloads import BoundPod, NextPod, Workload, WorkloadKey, WrittenAt
 from compatgate.placement.gpus import GPU_CLASS, GpuRoute
 from compatgate.placement.view import PodView
 from compatgate.sources.claims import Claim
@@ -50,45 +53,73 @@ class _BoundPods:
     on_undescribed_node: bool = False
 
 
-def assess(workload: Workload, context: AuditContext) -> Assessment:
+def assess(workload: Workload, crashes: Sequence[Crash], context: AuditContext) -> Assessment:
     """Return a workload's troubles, worst first, with the nodes that it may use."""
     namespace = workload.key.namespace
-    needs = {view: context.needs(namespace, view) for view in workload.views()}
-    result = Assessment(workload.key, needs=list(needs.values()))
-    findings: list[Trouble] = []
+    pods = [pod for pod in workload.pods if pod.node not in context.replaced]
+    views = dict.fromkeys([*(template.view for template in workload.templates), *(pod.view for pod in pods)])
+    platforms = context.platforms_of(workload)
+    needs = {view: context.needs(namespace, view, platforms) for view in views}
+    result = Assessment(workload.key, needs=list(needs.values()), images=workload.images())
 
     # 1. Judge the pods that the workload would create next.
     prospects = [
-        _prospect(namespace, template, needs[template.view], context) for template in workload.templates
+        _prospect(namespace, template, needs[template.view], platforms, context)
+        for template in workload.templates
     ]
     for prospect in prospects:
-        findings += _template_troubles(workload.key, prospect, context)
+        found = _template_troubles(workload.key, prospect, context)
+        result.add(_located(trouble, prospect.template.origin) for trouble in found)
     if prospects:
         result.nodes = min(prospects, key=lambda prospect: len(prospect.nodes.fit)).nodes
+        result.origin = prospects[0].template.origin
 
     # 2. Judge the pods that are bound.
-    bound = _judge_bound_pods(workload.pods, needs, context)
+    bound = _judge_bound_pods(pods, needs, context)
     result.misplaced = bound.misplaced
     if bound.on_undescribed_node:
-        findings.append(troubles.undescribed("a node that it runs on", context))
-    if not any(trouble.status is Status.SAFE for trouble in findings):
-        findings += _unchecked_where_bound(workload.pods, needs, context)
+        result.add([troubles.undescribed("a node that it runs on", context)])
+    if not any(trouble.status is Status.SAFE for trouble in result.troubles):
+        result.add(_unchecked_where_bound(pods, needs, context))
     guarded = all(prospect.guarded for prospect in prospects)
     for (_, claim), failures in bound.failures.items():
-        findings.append(troubles.misplaced(workload, claim, failures, result.nodes, guarded, context))
+        result.add([troubles.misplaced(workload, claim, failures, result.nodes, guarded, context)])
+    for view in dict.fromkeys(pod.view for pod in pods):
+        result.add(troubles.unknown_needs(needs[view], context))
 
-    # 3. Add what could not be found out.
-    for pod_needs in needs.values():
-        findings += troubles.unknown_needs(pod_needs, context)
-
-    result.troubles = sorted(dict.fromkeys(findings), key=lambda trouble: trouble.status.rank)
+    # 3. Add the crashes, and a policy for each that nothing known explains.
+    for crash in crashes:
+        if _is_explained(crash, result.needs, context):
+            result.add([Trouble(Status.SAFE, str(crash))])
+            continue
+        if policy := policy_for(crash, namespace):
+            result.policies.append(policy)
+        result.crashed_on |= set(crash.crashed_on)
+        enforced = context.enforced_profile(namespace) is not None
+        result.add([troubles.crashed(crash, policy is not None, enforced)])
     return result
 
 
-def _prospect(namespace: str, template: NextPod, needs: Needs, context: AuditContext) -> _Prospect:
+def _located(trouble: Trouble, origin: WrittenAt | None) -> Trouble:
+    if origin and origin.part:
+        trouble = replace(trouble, reason=f"In {origin.part}: {trouble.reason}")
+    return replace(trouble, origin=origin)
+
+
+def _is_explained(crash: Crash, needs: Sequence[Needs], context: AuditContext) -> bool:
+    """Whether each node of a crash is known to fail the workload, or has made way for another machine."""
+    unexplained = frozenset(crash.crashed_on) - context.replaced
+    for pod_needs in needs:
+        unexplained -= context.nodes_by_fit(pod_needs, unexplained).fail
+    return not unexplained
+
+
+def _prospect(
+    namespace: str, template: NextPod, needs: Needs, platforms: frozenset[str], context: AuditContext
+) -> _Prospect:
     template = _with_claimed_gpu(template, needs)
     usable = context.usable(template)
-    released_to = context.released_to(namespace, template)
+    released_to = context.released_to(namespace, template, platforms)
     # Thresholds earn a pod tolerations at its release, and so nodes that its template does not tolerate.
     if released_to and template.view.thresholds is not None and not template.view.node:
         usable |= released_to
@@ -108,13 +139,14 @@ def _with_claimed_gpu(template: NextPod, needs: Needs) -> NextPod:
 def _template_troubles(key: WorkloadKey, prospect: _Prospect, context: AuditContext) -> Iterator[Trouble]:
     template, needs, nodes = prospect.template, prospect.needs, prospect.nodes
     # A pod that nothing would replace has no next pod for as long as its node is there.
-    if template.bound_to not in context.cluster.fleet.nodes:
+    if template.bound_to not in context.cluster.fleet.nodes or template.bound_to in context.replaced:
         yield from troubles.of_next_pod(key, template, needs, nodes, prospect.exposed_to, context)
         yield from troubles.unchecked(needs, nodes.fit, "that it may use", context)
     if template.daemon and prospect.released_to is not None:
         held_on = nodes.fail - prospect.released_to
         if held_on:
             yield from troubles.stalled_rollout(key, template, needs, held_on, context)
+    yield from troubles.unknown_needs(needs, context)
 
 
 def _judge_bound_pods(

@@ -7,8 +7,9 @@ from compatgate.decision.node_fit import Fails
 from compatgate.image.answers import LookupFailure
 from compatgate.matching.facts import FROM_LABELS, GPU_NVIDIA
 from compatgate.names import EventReason
-from compatgate.operations.audit.assessment import Status, Trouble
+from compatgate.operations.audit.assessment import Trouble
 from compatgate.operations.audit.context import AuditContext, NodesByFit
+from compatgate.operations.audit.crashes import Crash
 from compatgate.operations.audit.next_steps import (
     ADD_A_NODE,
     as_sentence,
@@ -16,6 +17,7 @@ from compatgate.operations.audit.next_steps import (
     leave_out_unfit_nodes,
     move_pods,
 )
+from compatgate.operations.audit.status import Status
 from compatgate.operations.audit.workloads import BoundPod, NextPod, Workload, WorkloadKey
 from compatgate.sources.claims import Claim, Defect
 from compatgate.spec.model import MATCHED
@@ -47,14 +49,42 @@ def of_next_pod(
         return
     elif len(nodes.fail) == total:
         reason = f"No node that it may use fits: {_causes(needs, nodes.fail, context)}"
-        yield Trouble(Status.BLOCKED, reason, ADD_A_NODE)
+        yield Trouble(Status.BLOCKED, reason, ADD_A_NODE, _failed_images(needs, nodes.fail, context))
         return
     elif not nodes.fit:
         yield undescribed("the nodes that it may use", context)
     if exposed_to:
         _, claim, _ = next(_failed_claims(needs, exposed_to, context))
         reason = f"Nothing keeps it off nodes that fail: {_causes(needs, exposed_to, context)}"
-        yield Trouble(Status.EXPOSED, reason, guard_next_pod(key, template, claim, context))
+        step = guard_next_pod(key, template, claim, context)
+        yield Trouble(Status.EXPOSED, reason, step, _failed_images(needs, exposed_to, context))
+
+
+def left_behind(
+    needs: Sequence[Needs], nodes: frozenset[str], has_others: bool, context: AuditContext
+) -> Trouble:
+    """Return the trouble of a workload that could not use these nodes once they had another platform."""
+    status = Status.SAFE if has_others else Status.BLOCKED
+    lost = f"It could not move to {len(nodes):,} of the changed nodes"
+    for pod_needs in needs:
+        if failing := context.nodes_by_fit(pod_needs, nodes).fail:
+            reason = f"{lost}: {_causes(pod_needs, failing, context)}"
+            step = "Keep some of today's nodes for it, or run a build of the image that the new ones fit"
+            return Trouble(status, reason, step, _failed_images(pod_needs, failing, context))
+    reason = f"{lost}: its images would run there, but its own nodeSelector or affinity leaves them out"
+    return Trouble(status, reason, "Let it use the new nodes")
+
+
+def crashed(crash: Crash, has_policy: bool, enforced: bool) -> Trouble:
+    """Return the trouble of a crash that no known requirement explains."""
+    draft = f"`compatgate draft {crash.image} --as-policy`"
+    if has_policy:
+        step = f"Apply the policy below, which is a guess from the crashes. {draft} may find the exact need"
+    else:
+        step = f"Declare what it needs: {draft} writes a first policy from its binaries"
+    if not enforced:
+        step += ". A policy takes effect once compatgate enforces in the namespace"
+    return Trouble(Status.CRASHED, str(crash), step, (crash.image,))
 
 
 def stalled_rollout(
@@ -90,12 +120,17 @@ def unchecked(needs: Needs, among: Set[str], which: str, context: AuditContext) 
 def _failed_claims(
     needs: Needs, nodes: Set[str], context: AuditContext
 ) -> Iterator[tuple[str, Claim, frozenset[str]]]:
-    """Yield each image and claim with the nodes that fail it. A node is listed only under its first."""
-    left = frozenset(nodes)
-    for image, claim in sorted(needs.claims, key=lambda pair: not pair[1].platform_only):
-        if failing := left - context.cluster.fleet.match(claim.requirement).nodes:
-            yield image, claim, failing
-            left -= failing
+    """Yield each image and claim with the nodes that fail it. An image lists a node only under its first."""
+    for image in needs.images:
+        left = frozenset(nodes)
+        for claim in sorted(image.claims, key=lambda claim: not claim.platform_only):
+            if failing := left - context.cluster.fleet.match(claim.requirement).nodes:
+                yield image.image, claim, failing
+                left -= failing
+
+
+def _failed_images(needs: Needs, nodes: Set[str], context: AuditContext) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(image for image, _, _ in _failed_claims(needs, nodes, context)))
 
 
 def _causes(needs: Needs, nodes: frozenset[str], context: AuditContext) -> str:
@@ -122,7 +157,7 @@ def misplaced(
     step = move_pods(workload, claim, guarded, context)
     if not usable.fit:
         step = f"{ADD_A_NODE}. {step}" if workload.key.kind == "DaemonSet" else ADD_A_NODE
-    return Trouble(Status.MISPLACED, reason, step)
+    return Trouble(Status.MISPLACED, reason, step, (workload.as_named(failure.image),))
 
 
 def undescribed(which: str, context: AuditContext) -> Trouble:
@@ -147,12 +182,15 @@ def unknown_needs(needs: Needs, context: AuditContext) -> Iterator[Trouble]:
     if context.features_hidden and reads_features(needs):
         yield undescribed("any node", context)
     for image in needs.images:
+        named = (image.image,)
         for failure in image.problems_of(LookupFailure):
             reason = f"Cannot look up {image.shown}: {failure.detail}"
-            yield Trouble(Status.UNKNOWN, reason, as_sentence(failure.remedy))
+            yield Trouble(Status.UNKNOWN, reason, as_sentence(failure.remedy), named)
         for scan in image.problems_of(Unscanned)[:1]:
             reason = f"Cannot read the binaries of {image.shown}: {scan.failure}"
-            yield Trouble(Status.UNKNOWN, reason, f"`compatgate draft {image.shown}` tries again")
+            yield Trouble(Status.UNKNOWN, reason, f"`compatgate draft {image.shown}` tries again", named)
         for defect in image.problems_of(Defect):
             status = Status.BLOCKED if defect.reason is EventReason.NO_COMPATIBLE_NODES else Status.UNKNOWN
-            yield Trouble(status, defect.message, f"{defect.remedy}, or its pods are held once enforced")
+            yield Trouble(
+                status, defect.message, f"{defect.remedy}, or its pods are held once enforced", named
+            )

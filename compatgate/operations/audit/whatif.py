@@ -13,7 +13,15 @@ from compatgate.matching.cuda_drivers import least_cuda_of
 from compatgate.matching.derived import X86_64_LEVELS, kernel_parts, x86_64_levels
 from compatgate.matching.facts import GPU_NVIDIA, NODE_LABEL
 from compatgate.matching.features import Elements, Features, read_features
+from compatgate.names import ARCH_LABEL, OS_LABEL
 from compatgate.objects import Key
+from compatgate.operations.audit.replatform import (
+    PLATFORM_LABELS,
+    UNAME_SPELLINGS,
+    NewCpu,
+    with_architecture,
+    with_system,
+)
 from compatgate.placement.nodes import Node
 from compatgate.placement.selector import Selector, selects
 from compatgate.spec.vocabulary import CLOSED, FEATURES, Holds, values_of
@@ -35,6 +43,9 @@ class Edit:
     element: str
     value: str | None
     removes: bool
+
+    def sets_label(self, label: str) -> bool:
+        return (self.feature, self.element) == (NODE_LABEL, label) and not self.removes
 
     def __str__(self) -> str:
         value = "" if self.value is None else f"={self.value}"
@@ -67,7 +78,19 @@ def parse_edit(text: str, removes: bool) -> Edit:
         return Edit(feature, element, None, removes or value.lower() == "false")
     if not (removes or sign) and feature in FEATURES:
         raise ValueError(f"{path} needs a value: {path}=VALUE")
+    if feature == NODE_LABEL and element in PLATFORM_LABELS:
+        _check_platform(element, value, removes)
     return Edit(feature, element, value if sign else None, removes)
+
+
+def _check_platform(label: str, value: str, removes: bool) -> None:
+    known = PLATFORM_LABELS[label]
+    if removes:
+        raise ValueError(f"every node has the label {label}; --set another value, or use --without")
+    if value not in known:
+        near = UNAME_SPELLINGS.get(value.lower()) or closest(value, known)
+        advice = f"did you mean {near}?" if near else f"use one of {', '.join(known)}"
+        raise ValueError(f"Kubernetes never sets {label} to {value!r}; {advice}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +109,10 @@ class Altered:
     changed: int
     idle: list[Edit]
     """The edits that made no difference to any node."""
+    replaced: frozenset[str]
+    """The nodes that were given another platform."""
+    assumed: str
+    """What is assumed of their CPUs, if they have another architecture."""
 
 
 def alter(cluster: ClusterView, alteration: Alteration) -> Altered:
@@ -93,30 +120,40 @@ def alter(cluster: ClusterView, alteration: Alteration) -> Altered:
     fleet = Fleet(cluster.fleet.pools.labels, cluster.fleet.pools.ttl)
     removed = changed = 0
     effective: set[Edit] = set()
+    replaced = set()
+    architectures = [edit.value for edit in alteration.edits if edit.sets_label(ARCH_LABEL) and edit.value]
+    cpu = NewCpu(architectures[-1], cluster.fleet) if architectures else None
     for name, node in cluster.fleet.nodes.items():
         if any(selects(selector, node.labels) for selector in alteration.without):
             removed += 1
             continue
         features = cluster.fleet.features(name)
         edits = _edits_for(node, alteration, cluster)
-        new_node, new_features, effective_here = _apply_all(node, features, edits)
+        new_node, new_features, effective_here = _apply_all(node, features, edits, cpu)
         effective |= effective_here
         if (new_node, new_features) != (node, features):
             changed += 1
+        if new_node.platform != node.platform:
+            replaced.add(name)
         fleet.set_node(Key("", name), None, new_node)
         if new_features is not None:
             fleet.set_report(Key("", name), None, FeatureReport(name, (False, name, ""), new_features, True))
     idle = [edit for edit in dict.fromkeys(alteration.edits) if edit not in effective]
     with fleet.view() as view:
-        for record in _empty_pools(cluster, alteration):
+        for record in _empty_pools(cluster, alteration, cpu):
             view.pools.learn(record)
     altered = ClusterView(
-        fleet, cluster.group, without_nfd=cluster.without_nfd, autoscaler=cluster.autoscaler
+        fleet,
+        cluster.group,
+        without_nfd=cluster.without_nfd,
+        autoscaler=cluster.autoscaler,
+        dra_resources=cluster.dra_resources,
     )
-    return Altered(altered, removed, changed, idle)
+    assumed = cpu.described if cpu and replaced else ""
+    return Altered(altered, removed, changed, idle, frozenset(replaced), assumed)
 
 
-def _empty_pools(cluster: ClusterView, alteration: Alteration) -> Iterator[PoolRecord]:
+def _empty_pools(cluster: ClusterView, alteration: Alteration, cpu: NewCpu | None) -> Iterator[PoolRecord]:
     """Yield what is remembered of the pools that have no node, as it would be after the alteration."""
     for record in cluster.fleet.pools.empty(time.time()):
         samples = set()
@@ -124,7 +161,7 @@ def _empty_pools(cluster: ClusterView, alteration: Alteration) -> Iterator[PoolR
             node = sample.as_node()
             if not any(selects(selector, node.labels) for selector in alteration.without):
                 edits = _edits_for(node, alteration, cluster)
-                node, features, _ = _apply_all(node, sample.features or None, edits)
+                node, features, _ = _apply_all(node, sample.features or None, edits, cpu)
                 samples.add(replace(Sample.of(node, features or Features({})), varied=sample.varied))
         yield replace(record, samples=frozenset(samples))
 
@@ -141,14 +178,20 @@ def _edits_for(node: Node, alteration: Alteration, cluster: ClusterView) -> Sequ
 
 
 def _apply_all(
-    node: Node, features: Features | None, edits: Sequence[Edit]
+    node: Node, features: Features | None, edits: Sequence[Edit], cpu: NewCpu | None
 ) -> tuple[Node, Features | None, set[Edit]]:
     """Return a node and its features after the edits, with the edits that made a difference."""
     effective = set()
     features_set: set[str] = set()
-    for edit in edits:
+    # Another architecture comes first, so that the other edits describe the new CPU.
+    for edit in sorted(edits, key=lambda edit: not edit.sets_label(ARCH_LABEL)):
         before = node, features
-        node, features = _apply(node, features, edit, same_device=edit.feature in features_set)
+        if cpu and edit.sets_label(ARCH_LABEL):
+            node, features = with_architecture(node, features, edit.value or "", cpu)
+        elif edit.sets_label(OS_LABEL):
+            node = with_system(node, edit.value or "")
+        else:
+            node, features = _apply(node, features, edit, same_device=edit.feature in features_set)
         if implied := _implied_cuda(edit, edits):
             node, features = _apply(node, features, implied, same_device=False)
         if (node, features) != before:

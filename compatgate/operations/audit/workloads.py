@@ -6,7 +6,7 @@ from sys import intern
 from typing import Final, NamedTuple
 
 from compatgate.decision.running import running_view, unchecked
-from compatgate.objects import Json, labels_of
+from compatgate.objects import Json
 from compatgate.operations.audit.crashes import CrashLog
 from compatgate.placement import pods
 from compatgate.placement.nodes import Toleration, tolerations_of
@@ -37,6 +37,17 @@ class WorkloadKey(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
+class WrittenAt:
+    """Where a pod template is written."""
+
+    file: str
+    line: int
+    image_lines: tuple[tuple[str, int], ...] = ()
+    part: str = ""
+    """The template's path in its object, if the object has several."""
+
+
+@dataclass(frozen=True, slots=True)
 class NextPod:
     """What a workload's next pod would be like."""
 
@@ -47,6 +58,7 @@ class NextPod:
     daemon: bool = False
     bound_to: str = ""
     """The node of a pod that nothing would replace."""
+    origin: WrittenAt | None = None
 
 
 class BoundPod(NamedTuple):
@@ -68,23 +80,21 @@ class Workload:
         yield from (template.view for template in self.templates)
         yield from dict.fromkeys(pod.view for pod in self.pods)
 
+    def images(self) -> list[str]:
+        """Return the images of its templates and of its pods, each once."""
+        return sorted({self.as_named(image) for view in self.views() for image in view.images})
 
-def template_in(obj: Json) -> Json | None:
-    """Return an object's pod template, if it has one.
+    def as_named(self, image: str) -> str:
+        """Return an image without the digest that a pod was found to run, unless a template has it too."""
+        if any(image in template.view.images for template in self.templates):
+            return image
+        return image.partition("@")[0]
 
-    Custom kinds, such as Argo's Rollout, mostly keep theirs where a Deployment does.
-    """
-    path = ["spec", "template"]
-    if obj["kind"] == "CronJob":
-        path = ["spec", "jobTemplate", *path]
-    template = obj
-    for name in path:
-        inner = template.get(name)
-        if not isinstance(inner, dict):
-            return None
-        template = inner
-    spec = template.get("spec")
-    return template if isinstance(spec, dict) and "containers" in spec else None
+
+def _template_of(obj: Json) -> Json:
+    spec = obj["spec"]["jobTemplate"]["spec"] if obj["kind"] == "CronJob" else obj["spec"]
+    template: Json = spec["template"]
+    return template
 
 
 class WorkloadSorter:
@@ -112,15 +122,13 @@ class WorkloadSorter:
         self._top_owners[key] = top
         # An owned ReplicaSet or a CronJob's Job may be of a past revision.
         past = owner is not None and (key.kind == "ReplicaSet" or owner in self._top_owners)
-        if not past and not _is_over(obj) and (template := template_in(obj)):
+        if not past and not _is_over(obj):
             self._templated.add(top)
-            self._add_template(top, {"metadata": {}} | template, daemon=key.kind == "DaemonSet")
+            self._add_template(top, {"metadata": {}} | _template_of(obj), daemon=key.kind == "DaemonSet")
 
-    def add_manifest(self, obj: Json) -> None:
-        """Add an object that has not been applied, so that even a pod is only a template."""
-        key = WorkloadKey(obj["metadata"]["namespace"], obj["kind"], obj["metadata"]["name"])
-        if template := template_in(obj):
-            self._add_template(key, template, daemon=key.kind == "DaemonSet")
+    def add_written(self, key: WorkloadKey, template: Json, origin: WrittenAt) -> None:
+        """Add a pod template from a file. Nothing there has been applied, so even a pod is a template."""
+        self._add_template(key, template, daemon=key.kind.endswith("DaemonSet"), origin=origin)
 
     def workloads(self) -> list[Workload]:
         """Return the workloads, sorted by key.
@@ -154,19 +162,21 @@ class WorkloadSorter:
 
     def _top(self, owner: WorkloadKey, pod: Json) -> WorkloadKey:
         # Where ReplicaSets could not be listed, their names still tell their Deployments.
-        suffix = f"-{labels_of(pod).get('pod-template-hash')}"
-        if owner not in self._top_owners and owner.kind == "ReplicaSet" and owner.name.endswith(suffix):
-            owner = WorkloadKey(owner.namespace, "Deployment", owner.name.removesuffix(suffix))
+        if owner not in self._top_owners:
+            kind, _, name = pods.workload_of(pod).partition("/")
+            owner = WorkloadKey(owner.namespace, kind, name)
         return self._top_owners.get(owner, owner)
 
-    def _add_template(self, top: WorkloadKey, pod: Json, daemon: bool, bound_to: str = "") -> None:
+    def _add_template(
+        self, top: WorkloadKey, pod: Json, daemon: bool, bound_to: str = "", origin: WrittenAt | None = None
+    ) -> None:
         spec = pod["spec"]
         created = bool(pod["metadata"].get("uid"))
         view = view_of(pod, receipt_of(pod))
         body: Json = {"metadata": {}, "spec": {}}
         view = replace(view, written=view.own, node="" if created else view.node, gates=(), body=body)
         account = spec.get("serviceAccountName") or "default"
-        template = NextPod(view, _extended_resources(spec), account, daemon, bound_to)
+        template = NextPod(view, _extended_resources(spec), account, daemon, bound_to, origin)
         self._workload(top).templates[_tolerating(template, _DAEMON_TOLERATIONS if daemon else ())] = None
 
     def _workload(self, key: WorkloadKey) -> Workload:

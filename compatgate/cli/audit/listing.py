@@ -1,28 +1,24 @@
 """What an audit lists in the cluster. A list that is refused is noted, and the rest goes on."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from typing import Final
 
+from compatgate.cli.audit.surroundings import AuditedNodes, Enforcement
 from compatgate.cli.errors import CommandError
 from compatgate.cli.inputs.inventory import installed_config, read_cluster, warn_forbidden
+from compatgate.cli.inputs.nodes import pointing_to_features
 from compatgate.cli.options import Cluster
 from compatgate.cli.render.output import progress
 from compatgate.cluster.policies import list_policies
 from compatgate.cluster.profiles import NamespaceChoice, read_choice
 from compatgate.config.model import Configuration
-from compatgate.decision.cluster import ClusterView
-from compatgate.decision.resolver import FactProvider
 from compatgate.installation import DEPLOYMENTS, WEBHOOK_CONFIGURATION
 from compatgate.kube.errors import Forbidden
 from compatgate.kube.resources import DAEMON_SETS, NAMESPACES, NODES, PODS, WEBHOOK_CONFIGURATIONS, Resource
 from compatgate.names import SourceName
 from compatgate.objects import Json
-from compatgate.operations.audit.context import AuditContext
 from compatgate.operations.audit.workloads import WorkloadSorter
-from compatgate.placement.gpus import GPU_CLASS
 from compatgate.policies.model import Policy
 
 # Owners before what they own.
@@ -35,31 +31,6 @@ _KINDS: Final = {
     "ReplicaSet": Resource("apps/v1", "replicasets"),
     "Pod": PODS,
 }
-
-
-@dataclass(frozen=True, slots=True)
-class ListedCluster:
-    """All that an audit reads of a cluster, beside its workloads."""
-
-    view: ClusterView
-    devices: Mapping[str, Set[str]]
-    policies: list[Policy]
-    config: Configuration
-    namespaces: Mapping[str, NamespaceChoice]
-    installed: bool
-    features_hidden: bool
-
-    def context(self, facts: FactProvider, chosen: tuple[SourceName, ...]) -> AuditContext:
-        return AuditContext(
-            self.view,
-            self.devices,
-            facts,
-            chosen,
-            self.config,
-            self.namespaces,
-            self.installed,
-            self.features_hidden,
-        )
 
 
 class Lister:
@@ -88,34 +59,28 @@ class Lister:
             lost = "none can be found misplaced" if kind == "Pod" else "they are known only by their pods"
             self._note_refusal(_KINDS[kind].plural, lost)
 
-    def cluster(self, chosen: Sequence[SourceName], namespaces: Sequence[str]) -> ListedCluster:
-        """Read the nodes, the policies, and how compatgate is set up for these namespaces."""
+    def enforcement(self, chosen: Sequence[SourceName], namespaces: Sequence[str]) -> Enforcement:
+        """Read the policies, and how compatgate is set up for these namespaces."""
         installed = True
         with suppress(Forbidden):
             installed = self._client.find(WEBHOOK_CONFIGURATIONS, WEBHOOK_CONFIGURATION) is not None
         config = installed_config(self._cluster) if installed else Configuration()
-        devices: defaultdict[str, set[str]] = defaultdict(set)
-        view = read_cluster(self._cluster, config, self._nodes(devices), self._note_refusal)
-        if view.fleet.with_gpu_slices:
-            devices[GPU_CLASS] = set(view.fleet.with_gpu_slices)
         policies: list[Policy] = []
         if SourceName.POLICY in chosen:
             with self._unless_refused("compatibility policies", "none is assumed"):
                 policies = list_policies(self._client, self._namespace)
-        choices = self._choices(config, namespaces) if installed else {}
-        features_hidden = "nodefeatures" in self.refused
-        return ListedCluster(view, dict(devices), policies, config, choices, installed, features_hidden)
+        return Enforcement(
+            installed, config, self._choices(config, namespaces) if installed else {}, policies
+        )
 
-    def _nodes(self, devices: defaultdict[str, set[str]]) -> Iterator[Json]:
-        """Yield the Nodes, and add each to `devices` under the extended resources that it offers."""
-        try:
-            for node in self._client.items(NODES):
-                for name, count in (node.get("status", {}).get("allocatable") or {}).items():
-                    if "/" in name and count != "0":
-                        devices[name].add(node["metadata"]["name"])
-                yield node
-        except Forbidden as error:
-            raise CommandError("an audit must list the nodes", str(error)) from None
+    def require_nodes(self) -> None:
+        """Stop before any other list if the nodes may not be listed, since all else is then in vain."""
+        with pointing_to_features():
+            next(iter(self._client.items(NODES, page_size=1)), None)
+
+    def nodes(self, config: Configuration) -> AuditedNodes:
+        view = read_cluster(self._cluster, config, on_forbidden=self._note_refusal)
+        return AuditedNodes(view, frozenset(view.fleet.with_gpu_slices))
 
     def _choices(self, config: Configuration, names: Sequence[str]) -> dict[str, NamespaceChoice]:
         # A namespace that does not exist yet, as a chart's may not, would start with no label.

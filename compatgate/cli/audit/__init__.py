@@ -1,0 +1,1 @@
+"""`compatgate audit`: its steps, and each form of its report."""
