@@ -5,7 +5,7 @@ apiVersion: v1
 kind: Node
 metadata:
   name: xeon-1
-  labels: {kubernetes.io/hostname: xeon-1, kubernetes.io/os: linux, kubernetes.io/arch: amd64}
+  labels: {kubernetes.io/hostname: xeon-1, kubernetes.io/os: linux, kubernetes.io/arch: amd64, pool: new}
 status:
   capacity: {cpu: "16", memory: 64Gi, pods: "110"}
   conditions: [{type: Ready, status: "True"}]
@@ -38,7 +38,7 @@ apiVersion: v1
 kind: Node
 metadata:
   name: epyc-1
-  labels: {kubernetes.io/hostname: epyc-1, kubernetes.io/os: linux, kubernetes.io/arch: amd64}
+  labels: {kubernetes.io/hostname: epyc-1, kubernetes.io/os: linux, kubernetes.io/arch: amd64, pool: new}
 status:
   capacity: {cpu: "16", memory: 64Gi, pods: "110"}
   conditions: [{type: Ready, status: "True"}]
@@ -70,7 +70,7 @@ apiVersion: v1
 kind: Node
 metadata:
   name: atom-1
-  labels: {kubernetes.io/hostname: atom-1, kubernetes.io/os: linux, kubernetes.io/arch: amd64}
+  labels: {kubernetes.io/hostname: atom-1, kubernetes.io/os: linux, kubernetes.io/arch: amd64, pool: old}
 status:
   capacity: {cpu: "16", memory: 64Gi, pods: "110"}
   conditions: [{type: Ready, status: "True"}]
@@ -101,7 +101,7 @@ apiVersion: v1
 kind: Node
 metadata:
   name: atom-2
-  labels: {kubernetes.io/hostname: atom-2, kubernetes.io/os: linux, kubernetes.io/arch: amd64}
+  labels: {kubernetes.io/hostname: atom-2, kubernetes.io/os: linux, kubernetes.io/arch: amd64, pool: old}
 status:
   capacity: {cpu: "16", memory: 64Gi, pods: "110"}
   conditions: [{type: Ready, status: "True"}]

@@ -49,13 +49,23 @@ def play(sandbox: Sandbox) -> None:
     with_avx = {name for name, vectors in units.items() if vectors != "no AVX"}
 
     _scene("1. mongo:7, which needs AVX. Nothing is attached to it, and nothing was written about it")
-    _deployment(sandbox, namespace, "db", sandbox.registry.push(name="library/mongo:7"), with_avx)
-    _one_platform(sandbox, namespace, sandbox.registry.push(name="web:v1"))
+    mongo = sandbox.registry.push(name="library/mongo:7")
+    plain = sandbox.namespace("plain", enabled=False)
+    _unguarded(plain, mongo, with_avx)
+    _deployment(sandbox, namespace, "db", mongo, with_avx)
+    _one_platform(sandbox, namespace, plain, sandbox.registry.push(name="web:v1"))
     _policy(sandbox, namespace, {name for name, vectors in units.items() if vectors == "AVX-512"})
     _scene("4. An image whose own artifact says that it needs AVX2 and prefers AVX-512")
     _deployment(sandbox, namespace, "inference", inference, with_avx)
     _held_pod(sandbox, namespace, _push(sandbox, "trainer:v1", "gpu.yaml"))
     _pinned_pod(namespace, inference)
+
+
+def _unguarded(namespace: Namespace, image: str, fitting: set[str]) -> None:
+    namespace.create(objects.workload("Deployment", objects.pod("db", image), replicas=_REPLICAS))
+    nodes = namespace.wait_all_bound(_REPLICAS, "app=db").values()
+    wrong = sum(node not in fitting for node in nodes)
+    _show(f"without compatgate: {wrong} of {_REPLICAS} pods are bound to nodes with no AVX")
 
 
 def _deployment(sandbox: Sandbox, namespace: Namespace, app: str, image: str, fitting: set[str]) -> None:
@@ -65,15 +75,15 @@ def _deployment(sandbox: Sandbox, namespace: Namespace, app: str, image: str, fi
         _expect(node in fitting, f"{name} is bound to {node}, which cannot run it")
         allowed = sandbox.admitted(namespace.pod(name))
         _expect(allowed == fitting, f"{name} was allowed on {sorted(allowed)}, not {sorted(fitting)}")
-    _event(namespace, min(bindings), EventReason.COMPATIBLE_NODES_FOUND)
     counts = Counter(bindings.values()).most_common()
-    _show("bound: " + ", ".join(f"{pods} to {node}" for node, pods in counts))
+    _show("with compatgate: " + ", ".join(f"{pods} to {node}" for node, pods in counts))
+    _event(namespace, min(bindings), EventReason.COMPATIBLE_NODES_FOUND)
 
 
-def _one_platform(sandbox: Sandbox, namespace: Namespace, image: str) -> None:
+def _one_platform(sandbox: Sandbox, namespace: Namespace, unguarded: Namespace, image: str) -> None:
     _scene("2. An image built only for amd64, once the arm64 node graviton-1 has joined")
     sandbox.fleet.add("graviton-1", None, {"kubernetes.io/arch": "arm64"})
-    plain = sandbox.namespace("plain", enabled=False).run("web", image)
+    plain = unguarded.run("web", image)
     kept = _once_known(namespace, image)
     _expect(not objects.gates(plain) and "affinity" not in plain["spec"], "web was changed unasked")
     _show(f"without compatgate: may land on {', '.join(sorted(sandbox.admitted(plain)))}")

@@ -12,6 +12,7 @@ from pathlib import Path
 import click
 
 from compatgate.kube.errors import ApiError
+from sandbox import tour
 from sandbox.configuration import read_config
 from sandbox.errors import SandboxError
 from sandbox.stack import Sandbox, start_sandbox
@@ -25,9 +26,11 @@ def main(config: Path | None) -> None:
         values = {"config": read_config(config) if config else {}}
         with _claim(Path(".sandbox").absolute()) as env_file:
             print("Starting the sandbox", flush=True)
-            with start_sandbox(values) as sandbox, _published(sandbox, env_file):
-                _greet(sandbox, env_file)
-                _report_exits(sandbox)
+            with start_sandbox(values) as sandbox:
+                script = tour.prepare(sandbox, env_file.parent)
+                with _published(sandbox, env_file):
+                    _greet(sandbox, script, env_file)
+                    _report_exits(sandbox)
     except (SandboxError, ApiError, OSError) as error:
         raise click.ClickException(str(error)) from None
 
@@ -64,13 +67,11 @@ def _published(sandbox: Sandbox, env_file: Path) -> Iterator[None]:
         env_file.unlink(missing_ok=True)
 
 
-def _greet(sandbox: Sandbox, env_file: Path) -> None:
-    path = shlex.quote(f"{sandbox.plane.bin}:{sandbox.product.programs}")
+def _greet(sandbox: Sandbox, script: Path, env_file: Path) -> None:
     print(
         "The sandbox is ready, with no nodes. Ctrl-C stops it. In another shell:\n\n"
-        f"  export KUBECONFIG={shlex.quote(str(sandbox.plane.kubeconfig))}\n"
-        f'  export PATH={path}:"$PATH"\n'
-        "  kubectl apply -f examples/fleet.yaml\n\n"
+        f"  . {shlex.quote(str(script))}\n"
+        "  kubectl apply -f fleet.yaml -f cuda-node.yaml -f shop.yaml\n\n"
         f"Registry: {sandbox.registry.address} (plain HTTP)\n"
         f"Logs:     {sandbox.supervisor.logs}\n"
         f"As JSON:  {env_file}",

@@ -35,10 +35,12 @@ _TOKEN_SECONDS: Final = 365 * 24 * 3600
 class Product:
     """Runs each program as its Deployment says, but with local paths and addresses."""
 
-    def __init__(self, plane: ControlPlane, client: Client, programs: Path | None = None) -> None:
+    def __init__(self, plane: ControlPlane, client: Client, image: str, programs: Path | None = None) -> None:
+        """`image` is the repository that the Deployments name. Nothing pulls it."""
         self.programs = programs or Path(sysconfig.get_path("scripts"))
         """Where the programs are. A change takes effect at their next `start`."""
         self.values: Json = {}
+        self._image = image
         self._plane = plane
         self._client = client
         self._supervisor = plane.supervisor
@@ -82,7 +84,8 @@ class Product:
         """The first half of `upgrade`: the running programs are left alone."""
         config = with_loopback_registries(values.get("config") or {})
         needed = any(profile.get("placement") == "Extender" for profile in config.get("profiles") or ())
-        self.helm.upgrade({"extender": {"enabled": needed}} | values | {"config": config})
+        defaults = {"extender": {"enabled": needed}, "image": {"repository": self._image}}
+        self.helm.upgrade(defaults | values | {"config": config})
         self.values = values
         template = self._client.get(DEPLOYMENTS, CONTROLLER, DEFAULT_NAMESPACE)["spec"]["template"]
         self.config_file.write_text(template["metadata"]["annotations"][CONFIG_ANNOTATION])

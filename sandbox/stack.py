@@ -112,7 +112,9 @@ def start_sandbox(
         Namespace.new(client, NFD_NAMESPACE, enabled=False)
         if nfd_crds:
             plane.install_nfd_crds()
-        product = cleanup.enter_context(closing(Product(plane, client, programs)))
+        product = cleanup.enter_context(
+            closing(Product(plane, client, f"{registry.address}/compatgate", programs))
+        )
         product.upgrade(values or {})
         for process in others:
             process.wait_ready()

@@ -11,6 +11,7 @@ from tests.cli.running import EXAMPLES, ROOT, cli
 PAGE = (ROOT / "docs" / "specs.md").read_text()
 FITTING = {
     "avx512-with-fallback.yaml": {"gpu-1": 100, "edge-1": 10},
+    "avx512.yaml": {"gpu-1": 0},
     "cuda.yaml": {"gpu-1": 0},
     "x86-64-v3.yaml": {"gpu-1": 0, "edge-1": 0},
     "gpu.yaml": {"gpu-1": 0},
