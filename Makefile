@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install lint check-wheels test test-fast test-node test-autoscalers sandbox demo bench bench-autoscalers corpus soak
+.PHONY: install lint check-wheels test test-fast test-manual test-node test-autoscalers sandbox demo bench bench-autoscalers corpus soak
 
 install: .venv/.installed
 
@@ -35,6 +35,10 @@ test: lint
 
 test-fast: install
 	$(BIN)/pytest -q --numprocesses 2 --dist loadfile -m "not binaries"
+
+# Needs git, npm, chromium and chromedriver.
+test-manual: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/manual/test_*.py
 
 test-node: install
 	@exec $(BIN)/python -m sandbox.node $(ARGS)

@@ -1,0 +1,3 @@
+from tests.cli.conftest import write
+
+__all__ = ["write"]
