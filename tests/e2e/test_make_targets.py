@@ -173,6 +173,9 @@ def test_make_demo_plays_its_scenes_and_leaves_nothing(tmp_path):
     with make(tmp_path, "demo") as run:
         assert run.process.wait(200) == 0, run.output()
 
-        contexts = r"without compatgate: [1-6] of 6.*Catalog.*no gate.*Policy.*NoCompatibleNodes.*bound to gpu-1.*rejected.*matchFields"
+        contexts = (
+            r"without compatgate: [1-6] of 6.*Catalog.*no gate.*Policy"
+            r".*NoCompatibleNodes.*bound to gpu-1.*rejected.*matchFields"
+        )
         assert re.search(contexts, run.output(), re.DOTALL), run.output()
         run.assert_nothing_is_left()
