@@ -18,7 +18,7 @@ from compatgate.cli import commands
 from compatgate.cli.errors import ERROR, CommandError
 from compatgate.cli.options import global_options
 from compatgate.cli.render.output import complain
-from compatgate.kube.errors import ApiError
+from compatgate.kube.errors import ApiError, Unauthorized
 
 COMPLETE_VARIABLE: Final = "_COMPATGATE_COMPLETE"
 # What a shell reports after SIGPIPE, a signal that Windows lacks.
@@ -65,6 +65,8 @@ def run(arguments: Sequence[str], name: str = "compatgate") -> int:
         complain(*error.format_message().splitlines())
     except CommandError as error:
         complain(*error.args)
+    except Unauthorized as error:
+        complain(str(error), "the API server refused the kubeconfig's credentials; log in again")
     except ApiError as error:
         complain(str(error))
     except (KeyboardInterrupt, click.Abort):

@@ -12,7 +12,7 @@ from typing import Final
 from compatgate.cluster.cpu_shares import CpuShares
 from compatgate.cluster.policy_ledger import GRACE_SECONDS, PolicyLedger, revision_of
 from compatgate.kube.client import Client
-from compatgate.kube.errors import ApiError, NotFound
+from compatgate.kube.errors import ApiError, Forbidden, NotFound
 from compatgate.kube.informer import Informer, Selection
 from compatgate.kube.loop import Again, Done, Loop, Outcome
 from compatgate.kube.resources import CLUSTER_POLICIES, POLICIES, Resource
@@ -50,12 +50,29 @@ def resource_of(key: Key) -> Resource:
     return POLICIES if key.namespace else CLUSTER_POLICIES
 
 
-def list_policies(client: Client, namespace: str | None = None) -> list[Policy]:
-    """List cluster policies, and the policies of one namespace or of all; none without the CRDs."""
+def list_policies(
+    client: Client, namespace: str | None = None, on_forbidden: Callable[[str], None] | None = None
+) -> list[Policy]:
+    """List cluster policies, and the policies of one namespace or of all; none without the CRDs.
+
+    A tenant may list only its own kind. `on_forbidden` is told each kind that is refused, which is
+    otherwise an error.
+    """
+
+    @contextmanager
+    def listing(kind: str) -> Iterator[None]:
+        try:
+            with suppress(NotFound):
+                yield
+        except Forbidden:
+            if on_forbidden is None:
+                raise
+            on_forbidden(kind)
+
     policies: list[Policy] = []
-    with suppress(NotFound):
+    with listing("cluster compatibility policies"):
         policies += map(read_policy, client.items(CLUSTER_POLICIES, page_size=_PAGE_SIZES[CLUSTER_POLICIES]))
-    with suppress(NotFound):
+    with listing("compatibility policies"):
         listed = client.items(POLICIES, namespace, page_size=_PAGE_SIZES[POLICIES])
         for name, objects in groupby(listed, lambda obj: key_of(obj).namespace):
             policies += _read_within_budget(name, objects)

@@ -94,6 +94,14 @@ def refusal_of(fit: NodeFit) -> Fails | None:
     return fit if isinstance(fit, Fails) else None
 
 
+def unproven_nodes(requirement: Requirement, fleet: FleetView) -> frozenset[str]:
+    """Return the nodes that pass an inferred requirement only because they are not known to fail it."""
+    if not requirement.inferred:
+        return frozenset()
+    strict = Requirement.of(requirement.specs, requirement.tags)
+    return frozenset(fleet.match(requirement).nodes) - frozenset(fleet.match(strict).nodes)
+
+
 def describe_nodes(requirement: Requirement, fleet: FleetView) -> dict[str, Verdict]:
     """Say rule by rule how each node fares, in order of name. This is for words; `node_fit` decides."""
     judge = Judge(requirement)

@@ -53,7 +53,7 @@ class BuildDraft:
         if self.skipped:
             yield f"Not read: {self.skipped}."
             return
-        yield f"Layers read: {self.layers}, with {self.entries:,} entries."
+        yield f"Layers read: {self.layers}. Entries in them: {self.entries:,}."
         if self.programs:
             yield f"It starts {', then '.join(self.programs)}. ELF files that this loads: {len(self.files)}."
         elif not self.missing:

@@ -46,6 +46,8 @@ def _run(plugin: Json, cluster: Json) -> Json:
     """Return the status of the plugin's answer. Its prompts and errors go straight to the user."""
     name = plugin["command"]
     program = shutil.which(name)
+    if program is None and os.sep in name and Path(name).exists():
+        raise BadKubeconfig(f"the credential plugin {name} is not executable")
     if program is None:
         hint = f". {plugin['installHint']}" if plugin.get("installHint") else ""
         raise BadKubeconfig(f"the credential plugin {name} is not installed{hint}")

@@ -14,8 +14,12 @@ class DeviceClaim(NamedTuple):
     request: str = ""
     """The one request in it that the container uses. Empty for all."""
 
+    @property
+    def kind(self) -> str:
+        return "ResourceClaimTemplate" if self.is_template else "ResourceClaim"
+
     def __str__(self) -> str:
-        return f"{'ResourceClaimTemplate' if self.is_template else 'ResourceClaim'} {self.name}"
+        return f"{self.kind} {self.name}"
 
 
 def device_claims(container: Json, pod_spec: Json) -> tuple[DeviceClaim, ...]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from compatgate.names import ARCH_LABEL, OS_LABEL
 from compatgate.objects import Json
 from compatgate.placement.affinity import Narrowing, in_every_term, joined
-from compatgate.placement.constraints import Clause, Constraints
+from compatgate.placement.constraints import Clause, Constraints, SelectorTerm
 
 
 class _PlatformGroup(NamedTuple):
@@ -45,6 +45,25 @@ def with_platforms(own: Constraints, platforms: Set[str] | None, addition: Json)
         return Narrowing(in_every_term(own, addition))
     additions = in_every_term(own, addition) if own.terms else [addition for _ in terms]
     return Narrowing(tuple(joined(term, added) for term, added in zip(terms, additions, strict=True)))
+
+
+def without_platforms(written: Constraints, platforms: Iterable[str]) -> Constraints:
+    """Return a pod's constraints without the clauses that `by_platform` adds for these platforms.
+
+    A clause of the author's that says just the same goes too, since nothing tells the two apart.
+    """
+    added = set()
+    for group in _groups(platforms):
+        added.add(Clause(ARCH_LABEL, "In", frozenset(group.architectures)))
+        added.add(Clause(OS_LABEL, "In", frozenset(group.systems)))
+    terms = []
+    for term in written.terms:
+        rest = SelectorTerm(tuple(clause for clause in term.expressions if clause not in added), term.fields)
+        if rest.empty and not term.empty:
+            # This term now admits every node, and terms are alternatives.
+            return Constraints(written.selector, ())
+        terms.append(rest)
+    return Constraints(written.selector, tuple(terms))
 
 
 def _within(clauses: tuple[Clause, ...], platforms: Set[str]) -> Json:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from compatgate.image.launch import Launch, launch_of
-from compatgate.names import GATE, UNFIT_LABEL_DOMAIN
+from compatgate.names import GATE, PLATFORMS_ANNOTATION, UNFIT_LABEL_DOMAIN
 from compatgate.objects import Json, Key, annotations_of, labels_of
 from compatgate.placement.device_claims import DeviceClaim, device_claims
 from compatgate.placement.gpus import GpuRoute, gpu_route, gpu_variables, runtime_gives_gpu
@@ -74,6 +74,12 @@ def gates(pod: Json) -> list[str]:
 
 def is_gated(pod: Json) -> bool:
     return GATE in gates(pod)
+
+
+def admitted_platforms(pod: Json) -> list[str]:
+    """Return the platforms that the webhook kept the pod to, if it did so in place of gating it."""
+    platforms = annotations_of(pod).get(PLATFORMS_ANNOTATION)
+    return platforms.split(",") if platforms else []
 
 
 def is_mirror(pod: Json) -> bool:

@@ -7,6 +7,7 @@ from compatgate.objects import Json, Key, annotations_of, labels_of
 from compatgate.placement import pods
 from compatgate.placement.constraints import Constraints, constraints_of
 from compatgate.placement.nodes import Toleration, tolerations_of
+from compatgate.placement.platforms import without_platforms
 from compatgate.placement.receipt import Receipt, receipt_of
 
 
@@ -44,6 +45,12 @@ class PodView:
     def named_nodes(self) -> frozenset[str]:
         """The only nodes that it may go to, if it names them by `nodeName` or as a DaemonSet's pod does."""
         return frozenset([self.node]) if self.node else self.own.pinned or frozenset()
+
+    @property
+    def authored(self) -> Constraints:
+        """`own`, without the platforms that the webhook added, for which it leaves no receipt."""
+        platforms = pods.admitted_platforms(self.body)
+        return without_platforms(self.own, platforms) if platforms else self.own
 
     @property
     def images(self) -> list[str]:

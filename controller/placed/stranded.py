@@ -13,6 +13,8 @@ from compatgate.kube.events import Event
 from compatgate.kube.loop import Again, Done, Outcome
 from compatgate.names import EventReason
 from compatgate.objects import Key
+from compatgate.placement.constraints import Constraints
+from compatgate.placement.platforms import without_platforms
 from compatgate.placement.view import PodView
 from controller.labels import NodeLabeller
 from controller.placed.eviction import EvictionAttempt, Evictor, retry_after
@@ -101,12 +103,22 @@ class StrandedReconciler(Reconciler[Key]):
         return Again(_REMIND_SECONDS)
 
     def _only_platforms(self, key: Key, pod: PlacedPod, view: PodView) -> Outcome:
-        """Say so if no node has the pod's platform. The scheduler only blames an affinity that we wrote."""
+        """Say so if no node has the pod's platform. The scheduler only blames an affinity that we wrote.
+
+        If the pod's own constraints match no node either, they are the cause, and the scheduler is right.
+        """
+        # A released pod's receipt tells its own constraints. The webhook leaves only the list of platforms.
+        authored = view.own if pod.receipt.images else without_platforms(view.own, pod.platforms.split(","))
+
+        def is_to_blame() -> bool:
+            nodes = fleet.nodes.values()
+            if any(map(view.written.admits, nodes)):
+                return False
+            return authored == Constraints() or any(map(authored.admits, nodes))
+
         with self.caches.fleet.view() as fleet:
-            somewhere = fleet.remember(
-                view.written, lambda: any(map(view.written.admits, fleet.nodes.values()))
-            )
-        if not somewhere:
+            to_blame = fleet.remember((view.written, authored), is_to_blame)
+        if to_blame:
             note = wording.no_platform(pod.platforms)
             self.recorder.report("gate", Event(key, pod.uid, EventReason.NO_COMPATIBLE_NODES, note))
         return Again(_REMIND_SECONDS)

@@ -143,6 +143,8 @@ def test_pod_templates_are_found_wherever_an_object_has_them(audit, text):
     [
         ({"predictor": {"model": {"modelFormat": {"name": "sklearn"}}}}, "spec.predictor.model.modelFormat"),
         ({"predictor": {"model": {"image": "a"}}}, "spec.predictor.model.image"),
+        ({"predictor": {"sklearn": {"storageUri": "gs://a"}}}, "spec.predictor.sklearn.storageUri"),
+        ({"chart": {"spec": {"chart": "a"}}}, "spec.chart"),
         ({"imageName": "postgres:16"}, "spec.imageName"),
         ({"values": {"image": {"repository": "a"}}}, "spec.values.image"),
         ({"steps": [{"image": "a"}]}, "spec.steps[0].image"),
@@ -162,6 +164,96 @@ def test_a_sidecar_is_judged_though_the_operator_supplies_the_main_image(audit):
     containers = [{"name": "main"}, {"name": "sidecar", "image": "mongo:7"}]
     result = audit("-f", "-", "-o", "json", stdin=custom("Prometheus", {"containers": containers, **OLD}))
     assert (statuses(result), len(result.data["notJudged"])) == ({"it": "Blocked"}, 1)
+    assert result.data["workloads"][0]["partlyJudged"]
+
+
+def test_containers_with_no_template_are_scheduled_by_the_fields_around_them(audit):
+    step = {"containerSet": {"containers": [{"name": "a", "image": "mongo:7"}]}}
+    inherited = custom("Workflow", {"nodeSelector": {"pool": "new"}, "templates": [step]})
+    overridden = custom("Workflow", {"nodeSelector": {"pool": "new"}, "templates": [step | OLD]})
+    assert statuses(audit("-", "-o", "json", stdin=inherited)) == {"it": "Safe"}
+    assert statuses(audit("-", "-o", "json", stdin=overridden)) == {"it": "Blocked"}
+
+
+def with_device(name, resource, **spec):
+    container = {"name": "a", "image": "mongo:7", "resources": {"limits": {resource: 1}}}
+    return deployment(name, containers=[container], **spec)
+
+
+@pytest.fixture
+def tainted_gpu(write, audit):
+    gpu = objects.node("gpu", {"pool": "gpu"}, [{"key": "nvidia.com/gpu", "effect": "NoSchedule"}])
+    gpu["status"]["allocatable"] = {"nvidia.com/gpu": "1"}
+    write("nodes.yaml", saved_nodes(gpu, objects.node_feature("gpu", objects.features("AVX"))))
+
+
+@pytest.mark.parametrize(
+    ("manifest", "status", "words"),
+    [
+        (deployment("a", "a", nodeSelector={"pool": "nwe"}), "Blocked", "its nodeSelector pool=nwe"),
+        (
+            deployment("a", "a", affinity=objects.required(objects.label_in("a", "b"))),
+            "Blocked",
+            "node affinity",
+        ),
+        (deployment("a", "a", nodeSelector={"pool": "gpu"}), "Blocked", "does not tolerate: nvidia.com/gpu"),
+        (deployment("a", "a", nodeName="gone"), "Blocked", "no such node"),
+        (with_device("a", "nvidia.com/gpu", **OLD), "Blocked", "selects offers nvidia.com/gpu"),
+        (with_device("a", "nvidia.com/gpu"), "Safe", ""),
+        (
+            with_device("a", "nvidia.com/gpus", nodeSelector={"pool": "new"}),
+            "Safe",
+            "No node offers nvidia.com/gpus",
+        ),
+        (
+            deployment("a", "mongo:7").replace("Deployment", "DaemonSet"),
+            "Misplaced",
+            "would get a pod on each",
+        ),
+    ],
+)
+def test_a_workloads_own_constraints_are_named_when_they_are_the_cause(
+    audit, tainted_gpu, manifest, status, words
+):
+    (row,) = audit("-", "-o", "json", stdin=manifest).data["workloads"]
+    assert (row["status"], words in " ".join(row["reasons"])) == (status, True), row["reasons"]
+
+
+def test_a_runtime_class_brings_its_selector_and_tolerations(audit, tainted_gpu):
+    scheduling = {
+        "nodeSelector": {"pool": "gpu"},
+        "tolerations": [{"key": "nvidia.com/gpu", "operator": "Exists"}],
+    }
+    runtime = yaml.safe_dump({"kind": "RuntimeClass", "metadata": {"name": "r"}, "scheduling": scheduling})
+    text = f"{runtime}---\n{deployment('a', 'mongo:7', runtimeClassName='r')}"
+    (row,) = audit("-", "-o", "json", stdin=text).data["workloads"]
+    assert (row["status"], row["fits"]) == ("Safe", 1)
+
+
+@pytest.mark.parametrize(
+    "join",
+    [
+        lambda texts: "---\n".join(f"\ufeff{text}" for text in texts),
+        lambda texts: "\n".join(json.dumps(yaml.safe_load(text), indent=2) for text in texts),
+        lambda texts: "\r\n".join(json.dumps(yaml.safe_load(text)) for text in texts),
+    ],
+    ids=["with byte order marks", "jq", "jq -c"],
+)
+def test_files_that_were_joined_are_read_as_kubectl_reads_them(audit, join):
+    text = join([deployment("a", "nginx"), deployment("b", "mongo:7", **OLD)])
+    result = audit("-", "-o", "json", stdin=text)
+    assert statuses(result) == {"a": "Safe", "b": "Blocked"}
+    assert result.data["workloads"][0]["findings"][0]["line"] == line_of(text, "mongo:7")
+
+
+def test_a_folders_links_are_followed_and_a_chart_is_refused(audit, write, tmp_path):
+    write("top/a.yaml", deployment("a", "nginx"))
+    write("other/b.yaml", deployment("b", "nginx"))
+    (tmp_path / "top/linked").symlink_to("../other")
+    (tmp_path / "other/back").symlink_to("../top")
+    assert statuses(audit("top", "-o", "json")).keys() == {"a", "b"}
+    write("other/Chart.yaml", "apiVersion: v2")
+    assert "helm template top/linked" in audit("top").err
 
 
 def test_what_only_looks_like_a_pod_is_counted_and_passed_over(audit):
@@ -175,7 +267,7 @@ def test_what_only_looks_like_a_pod_is_counted_and_passed_over(audit):
     assert (refused.code, "no pod or workload" in refused.err) == (2, True)
     assert (allowed.code, allowed.lines[-1]) == (
         0,
-        "Passed over 2 objects with no image: ClusterPolicy, ConfigMap.",
+        "Passed over 2 objects in which no image is named: ClusterPolicy, ConfigMap.",
     )
 
 
@@ -221,6 +313,14 @@ def test_saved_namespaces_tell_where_compatgate_enforces(audit, write):
     write("a.yaml", deployment("a", "mongo:7"))
     assert statuses(audit("a.yaml", "-o", "json", "-n", "shop")) == {"a": "Safe"}
     assert statuses(audit("a.yaml", "-o", "json", "-n", "other")) == {"a": "Exposed"}
+
+    def with_label(name, labels):
+        write("ns.yaml", yaml.safe_dump({"kind": "Namespace", "metadata": {"name": name, "labels": labels}}))
+        return statuses(audit("a.yaml", "ns.yaml", "-o", "json", "-n", name))["a"]
+
+    assert with_label("shop", {"team": "a"}) == "Safe"
+    assert with_label("shop", {"compatgate.io/enabled": "false"}) == "Exposed"
+    assert with_label("other", labels) == "Safe"
 
 
 @pytest.mark.parametrize(

@@ -230,7 +230,13 @@ REPORTS = {
     "released after a hold": (stored(pod("p", "app")), [HELD, FOUND], True, "compatgate does not hold it."),
     "with no room": (UNSCHEDULABLE, [HELD, FOUND], False, "It waits: the scheduler has found no node"),
     "with no node of its platform": (UNSCHEDULABLE, [HELD], False, "It waits. 2 lack AVX2."),
-    "bound": (stored(pod("p", "app", nodeName="a")), [HELD, FOUND], True, "It is bound to a, and"),
+    "bound": (
+        stored(pod("p", "app", nodeName="a", labels={STATE_LABEL: "placed"})),
+        [HELD, FOUND],
+        True,
+        "It is bound to a, and",
+    ),
+    "bound unchecked": (stored(pod("p", "app", nodeName="a")), [], True, "It is bound to a, which may never"),
     "drifted": (
         stored(pod("p", "app", nodeName="a", labels={DRIFT_LABEL: "true"})),
         [FOUND, ("NodeCompatibilityDrift", "a lacks AVX2")],
@@ -250,3 +256,14 @@ def test_without_nodes_the_events_say_where_a_pod_stands(body, notes, placeable,
     explanation = explain(facts, 0)
     assert (explanation.placeable, explanation.judged) == (placeable, False)
     assert explanation.summary[0].startswith(opening)
+
+
+def test_a_node_that_cannot_be_checked_is_not_said_to_meet_an_inferred_need(world, capsys):
+    world.add("bare", None)
+    inferred = Requirement.of(AVX2.specs, inferred=True)
+
+    report = explained(world, gated(), inferred, source=SourceName.CATALOG)
+
+    assert {group.nodes[0]: group.why for group in report.nodes}["bare"] == ["not known to fail"]
+    print_report(report, False)
+    assert "met by 1 node. It cannot be checked on 1 node" in capsys.readouterr().out

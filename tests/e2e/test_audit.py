@@ -123,13 +123,14 @@ def test_a_crash_names_the_flags_that_tell_the_nodes_apart(sandbox, shop, audit,
 
     data = audit("-n", shop.name, "-o", "json")
     assert (data.code, rows(data)) == (1, [("old", "Crashed", 2), ("new-1", "Safe", 3)])
-    printed = result.out.partition("    ---\n")[2].partition("\n\n")[0]
+    printed = result.out.partition("\n---\n")[2].partition("\n\n")[0]
     assert [yaml.safe_load(printed)] == data.data["workloads"][0]["policies"]
     sandbox.kubectl("apply", "-f", "-", stdin=printed)
     assert rows(audit("-n", shop.name, "-o", "json"))[0] == ("old", "Misplaced", 2)
 
 
-def test_an_image_that_cannot_be_looked_up_fails_the_audit(sandbox, shop, audit):
+def test_a_mistyped_namespace_or_image_fails_the_audit(sandbox, shop, audit):
+    assert "there is no namespace mistyped" in audit("-n", "mistyped").err
     deploy(shop, "typo", f"{sandbox.registry.address}/never-pushed:v1")
     assert audit("-n", shop.name).code == 1
     assert audit("-n", shop.name, "--without", "pool=old").code == 1
@@ -140,6 +141,16 @@ def test_a_developer_is_pointed_to_saved_nodes_and_gets_the_same_rows(sandbox, s
     deploy(shop, "db", push(needs("AVX2")), replicas=1, nodeSelector={"pool": "old"})
     deploy(shop, "web", push(needs("AVX2")))
     shop.wait_all_bound(1)
+    plain = push()
+    deploy(shop, "own", plain)
+    spec = {"images": [{"repository": plain.rpartition(":")[0]}], **yaml.safe_load(needs("AMXTILE"))}
+    del spec["version"]
+    policy = {
+        "apiVersion": "compatgate.io/v1alpha1",
+        "kind": "CompatibilityPolicy",
+        "metadata": {"name": "own"},
+    }
+    sandbox.kubectl("apply", "-n", shop.name, "-f", "-", stdin=json.dumps(policy | {"spec": spec}))
     kubectl, account = sandbox.kubectl, f"--serviceaccount={shop.name}:default"
     kubectl("create", "rolebinding", "view", "-n", shop.name, "--clusterrole=view", account)
     token = kubectl("create", "token", "default", "-n", shop.name).strip()
@@ -151,7 +162,7 @@ def test_a_developer_is_pointed_to_saved_nodes_and_gets_the_same_rows(sandbox, s
     (tmp_path / "nodes.yaml").write_text(kubectl(*export.split()))
 
     saved = cli(*as_developer, "-n", shop.name, "--features", tmp_path / "nodes.yaml", "-o", "json")
-    assert rows(saved) == [("db", "Misplaced", 0), ("web", "Exposed", 2)]
+    assert rows(saved) == [("db", "Misplaced", 0), ("own", "Blocked", 0), ("web", "Exposed", 2)]
     assert saved.data["workloads"] == audit("-n", shop.name, "-o", "json").data["workloads"]
 
 

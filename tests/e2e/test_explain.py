@@ -70,7 +70,19 @@ def test_platforms_that_compatgate_added_are_not_the_pods_own_affinity(fleet, na
         result = once(lambda name=name: explain(name), lambda result: "Unschedulable" in result.out)
         assert "the pod's own" not in result.out
         assert any(line.startswith("no 1 arm") and "linux/arm64" in line for line in result.lines)
-        assert "That node affinity includes what compatgate added" in result.out
+        assert "also means what compatgate added" in result.out
+
+    namespace.run("typo", image, nodeSelector={"pool": "nwe"})
+    namespace.run("foreign", image, nodeSelector={"kubernetes.io/hostname": "arm"})
+    namespace.wait_event("typo", "FailedScheduling")
+    namespace.wait_event("foreign", "NoCompatibleNodes")
+    assert (
+        "It waits: its own nodeSelector or affinity allows only incompatible nodes: arm."
+        in explain("foreign").lines
+    )
+    typo = explain("typo")
+    assert "It waits: its own nodeSelector or affinity matches no node." in typo.lines
+    assert "NoCompatibleNodes" not in typo.out
 
 
 def test_compatgates_own_namespace_is_exempt_whatever_its_label(sandbox, fleet, push):
@@ -257,3 +269,7 @@ def test_a_crash_comes_with_a_policy_that_keeps_new_pods_off_such_nodes(
     sandbox.settle_policies()
     namespace.run("next", image)
     assert sandbox.admitted(namespace.wait_released("next")) == {"new"}
+
+    covered = explain("on-old", "-o", "json").data
+    assert covered["crashes"][0]["policy"] is None
+    assert f"(Policy {namespace.name}/{crash['policy']['metadata']['name']})" in " ".join(covered["summary"])

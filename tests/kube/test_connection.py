@@ -109,6 +109,7 @@ def test_a_plugins_prompt_is_shown_and_its_token_used(control_plane, tmp_path, c
     [
         ("exit 3", {}, "failed with exit code 3"),
         (None, {"installHint": "Get it from IT"}, "is not installed. Get it from IT"),
+        (None, {"command": __file__}, "is not executable"),
         ("echo secret", {}, "did not print an ExecCredential"),
         ("""echo '{"status": {}}'""", {}, "gave no token"),
         ("true", {"interactiveMode": "Always"}, "needs a terminal"),

@@ -11,7 +11,7 @@ from compatgate.operations.audit.report import AuditRow
 def audit_data(result: AuditResult, whole: bool) -> Json:
     report = result.report
     data = {
-        "workloads": list(map(_row, report.rows)),
+        "workloads": [_row(row, result) for row in report.rows],
         "notJudged": list(map(_not_judged, result.manifests.not_judged)),
         "summary": {status.value: count for status, count in report.counts.items()},
         "images": {
@@ -26,11 +26,11 @@ def audit_data(result: AuditResult, whole: bool) -> Json:
     if result.altered:
         data["blockingImages"] = dict(report.blocking_images)
         if whole:
-            data["unchanged"] = list(map(_row, report.unchanged))
+            data["unchanged"] = [_row(row, result) for row in report.unchanged]
     return data
 
 
-def _row(row: AuditRow) -> Json:
+def _row(row: AuditRow, result: AuditResult) -> Json:
     now = row.now
     data = {
         **now.key._asdict(),
@@ -43,6 +43,8 @@ def _row(row: AuditRow) -> Json:
     }
     if now.origin:
         data |= {"file": now.origin.file, "line": now.origin.line}
+    if now.key in result.not_judged:
+        data["partlyJudged"] = True
     if now.policies:
         data["policies"] = now.policies
     if row.was:
@@ -73,4 +75,5 @@ def _crash(crash: Crash) -> Json:
         "crashedOn": crash.crashed_on,
         "runsOn": crash.runs_on,
         "flags": crash.flags,
+        "suspects": crash.suspects,
     }

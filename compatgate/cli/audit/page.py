@@ -59,6 +59,7 @@ def audit_page(result: AuditResult, whole: bool) -> str:
         refused=result.refused,
         blocking=report.blocking_images,
         not_judged=result.manifests.not_judged,
+        partly_judged=result.not_judged,
         made=time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(result.context.now)),
         style=Markup(style),
         script=Markup(script),

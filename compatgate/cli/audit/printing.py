@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from string import ascii_uppercase
-from textwrap import indent
 from typing import Final
 
 from compatgate.cli.audit import summary
@@ -41,9 +40,10 @@ def print_audit(result: AuditResult, whole: bool) -> None:
     if len(shown) < len(notable):
         say(f"... and {len(notable) - len(shown):,} more; --all lists them.")
         say()
-    for part in result.manifests.not_judged:
-        say(doubtful("Not judged"), "  ", strong(str(part.key)))
-        say(f"  {part.file}:{part.line}: {part.reason}.")
+    for key, parts in result.not_judged.items():
+        say(doubtful("Not judged"), "  ", strong(str(key)))
+        for part in parts:
+            say(f"  {part.file}:{part.line}: {part.reason}.")
         say()
     if whole:
         _print_the_rest(
@@ -74,7 +74,7 @@ def _print_row(row: AuditRow, whole: bool) -> None:
     if row.now.step:
         say(f"  Next: {row.now.step}.")
     for policy in row.now.policies:
-        print_source(indent(f"---\n{dump_yaml(policy)}", "    "))
+        print_source(f"---\n{dump_yaml(policy)}")
     say()
 
 

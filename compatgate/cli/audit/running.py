@@ -1,7 +1,9 @@
 """The steps of an audit: list, look up, imagine the change, judge."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from compatgate.cli.audit.changes import checked_change, policies_to_try
 from compatgate.cli.audit.listing import Lister
@@ -12,8 +14,10 @@ from compatgate.cli.inputs.devices import Devices
 from compatgate.cli.inputs.facts import DirectFacts
 from compatgate.cli.inputs.feature_files import read_saved_cluster
 from compatgate.cli.inputs.inventory import recorded_scans
+from compatgate.cli.inputs.manifest_objects import NotJudged
 from compatgate.cli.inputs.manifests import Manifests, read_manifests
 from compatgate.cli.inputs.registries import Finder
+from compatgate.cli.inputs.settings_objects import SettingsObjects
 from compatgate.cli.inputs.source_options import SourceChoice
 from compatgate.cli.options import Cluster, RegistryFlags
 from compatgate.cli.render.output import counted, progress, warn
@@ -21,10 +25,12 @@ from compatgate.config.model import Profile
 from compatgate.decision.cluster import ClusterView
 from compatgate.decision.resolver import FactProvider
 from compatgate.names import DEFAULT_PROFILE, SourceName
+from compatgate.objects import Json
+from compatgate.operations.audit.admission import apply_runtime_classes, read_runtime_class
 from compatgate.operations.audit.context import AuditContext
 from compatgate.operations.audit.report import AuditReport, audit, fetch_ahead
 from compatgate.operations.audit.whatif import Alteration, Altered
-from compatgate.operations.audit.workloads import Workload, WorkloadSorter
+from compatgate.operations.audit.workloads import Workload, WorkloadKey, WorkloadSorter
 from compatgate.policies.model import Policy
 
 
@@ -51,15 +57,24 @@ class AuditRequest:
         return self.choice.enabled(Profile(name=DEFAULT_PROFILE).sources)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class AuditResult:
     report: AuditReport
     context: AuditContext
     """The one that the rows are of."""
+    request: AuditRequest
     altered: Altered | None
     """Set if any change was tried, even one of policies alone."""
     refused: list[str]
     manifests: Manifests
+
+    @cached_property
+    def not_judged(self) -> dict[WorkloadKey, list[NotJudged]]:
+        """The parts that could not be judged, by their object."""
+        parts = defaultdict(list)
+        for part in self.manifests.not_judged:
+            parts[part.key].append(part)
+        return dict(parts)
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,7 +139,7 @@ def run_audit(request: AuditRequest, cluster: Cluster, flags: RegistryFlags) -> 
         # 3. Judge.
         with progress("Judging the workloads"):
             report = audit(workloads, subject.sorter.crashes, present, changed, bool(request.files))
-    return AuditResult(report, changed or present, altered, subject.refused, subject.manifests)
+    return AuditResult(report, changed or present, request, altered, subject.refused, subject.manifests)
 
 
 def _read(request: AuditRequest, cluster: Cluster, namespace: str) -> _Subject:
@@ -133,27 +148,44 @@ def _read(request: AuditRequest, cluster: Cluster, namespace: str) -> _Subject:
     for pod in manifests.pods:
         sorter.add_written(pod.key, pod.template, pod.origin)
     saved = read_saved_cluster(request.node_files) if request.node_files else None
-    client = None if request.offline else cluster.client
-    devices = Devices(client, saved.device_classes if saved else None, manifests.claims)
+    settings = manifests.settings.laid_over(saved.settings) if saved else manifests.settings
+    devices = Devices(None if request.offline else cluster.client, settings)
     if saved and request.offline:
-        enforcement = saved_enforcement(saved, cluster.install_namespace)
+        workloads = _as_admitted(sorter, settings, dict)
+        enforcement = saved_enforcement(settings.of_kind("Namespace"), cluster.install_namespace)
         nodes = saved_nodes(saved, enforcement.config, devices)
-        return _Subject(sorter, sorter.workloads(), manifests, nodes, enforcement, devices, refused=[])
+        return _Subject(sorter, workloads, manifests, nodes, enforcement, devices, refused=[])
 
     lister = Lister(cluster, _scope(request, manifests))
     if not saved:
         lister.require_nodes()
     if not request.files:
         lister.workloads(sorter)
-    workloads = sorter.workloads()
+    workloads = _as_admitted(sorter, settings, lister.runtime_classes)
     namespaces = sorted({workload.key.namespace for workload in workloads})
-    enforcement = lister.enforcement(request.sources, namespaces)
+    enforcement = lister.enforcement(request.sources, namespaces, manifests.settings.of_kind("Namespace"))
     if saved:
         nodes = saved_nodes(saved, enforcement.config, devices)
         _warn_of_other_nodes(workloads, nodes)
     else:
         nodes = lister.nodes(enforcement.config)
     return _Subject(sorter, workloads, manifests, nodes, enforcement, devices, lister.refused)
+
+
+def _as_admitted(
+    sorter: WorkloadSorter, settings: SettingsObjects, list_runtime_classes: Callable[[], dict[str, Json]]
+) -> list[Workload]:
+    """Return the workloads, with what their RuntimeClasses add. Those are listed only if one is used."""
+    workloads = sorter.workloads()
+    using = [
+        workload for workload in workloads if any(each.view.runtime_class for each in workload.templates)
+    ]
+    if using:
+        objects = list_runtime_classes() | settings.of_kind("RuntimeClass")
+        classes = {name: read_runtime_class(obj) for name, obj in objects.items()}
+        for workload in using:
+            apply_runtime_classes(workload, classes)
+    return workloads
 
 
 def _manifests(request: AuditRequest, namespace: str) -> Manifests:

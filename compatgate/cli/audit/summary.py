@@ -15,11 +15,13 @@ def supposition(result: AuditResult) -> list[str]:
     altered = result.altered
     if altered is None:
         return []
-    sentences = []
-    if altered.removed:
-        sentences.append(f"Tried with {counted(altered.removed, 'node')} taken away.")
+    request = result.request
+    flags = [str(request.alteration), *(f"--policy {file}" for file in request.choice.policy_files)]
+    effects = [f"{counted(altered.removed, 'node')} taken away"] if altered.removed else []
     if altered.changed:
-        sentences.append(f"Tried with {counted(altered.changed, 'node')} changed.")
+        effects.append(f"{counted(altered.changed, 'node')} changed")
+    tried = f"Tried {' '.join(filter(None, flags))}"
+    sentences = [f"{tried}, with {' and '.join(effects)}." if effects else f"{tried}."]
     if altered.assumed:
         sentences.append(f"The new machines are taken to have {altered.assumed}.")
     return sentences
@@ -59,11 +61,12 @@ def standing(row: AuditRow) -> str:
 def gaps(result: AuditResult) -> Iterator[str]:
     """Say what the audit could not know."""
     report, context, manifests = result.report, result.context, result.manifests
-    if unjudged := {part.key for part in manifests.not_judged}:
-        yield f"{counted(len(unjudged), 'object')} could not be judged in full."
+    if result.not_judged:
+        yield f"{counted(len(result.not_judged), 'object')} could not be judged in full."
     if manifests.others:
         kinds = some([kind for kind, _ in manifests.others.most_common()], 8)
-        yield f"Passed over {counted(manifests.others.total(), 'object')} with no image: {kinds}."
+        objects = counted(manifests.others.total(), "object")
+        yield f"Passed over {objects} in which no image is named: {kinds}."
     images = report.images
     total = counted(images.total, "image")
     if images.unclaimed:

@@ -15,7 +15,7 @@ from compatgate.fleet.fleet import Fleet
 from compatgate.fleet.node_features import FeatureReport
 from compatgate.fleet.room import offered_through_dra
 from compatgate.names import ENABLED_LABEL
-from compatgate.objects import Key, labels_of
+from compatgate.objects import Json, Key, labels_of
 from compatgate.placement.gpus import GPU_CLASS
 from compatgate.policies.model import Policy
 from compatgate.text import some
@@ -66,9 +66,9 @@ def saved_nodes(saved: SavedCluster, config: Configuration, devices: Devices) ->
     return AuditedNodes(view, saved.with_gpu_slices)
 
 
-def saved_enforcement(saved: SavedCluster, own_namespace: str) -> Enforcement:
-    """Return what the saved Namespaces show. An installation is taken to have the default settings."""
+def saved_enforcement(namespaces: Mapping[str, Json], own_namespace: str) -> Enforcement:
+    """Return what the files' Namespaces show. An installation is taken to have the default settings."""
     config = Configuration()
-    installed = any(ENABLED_LABEL in labels_of(namespace) for namespace in saved.namespaces.values())
-    choices = {name: read_choice(obj, config, own_namespace) for name, obj in saved.namespaces.items()}
+    installed = any(ENABLED_LABEL in labels_of(namespace) for namespace in namespaces.values())
+    choices = {name: read_choice(obj, config, own_namespace) for name, obj in namespaces.items()}
     return Enforcement(installed, config, choices, policies=())

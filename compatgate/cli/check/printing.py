@@ -97,7 +97,7 @@ def _groups(result: CheckResult) -> list[VerdictGroup]:
 
 def _remarks(claim: Claim, alike: VerdictGroup) -> Sequence[str]:
     if alike.compatible and claim.platform_only:
-        return ["is one of these"]
+        return ["matches"]
     if alike.compatible and claim.requirement.inferred:
         return ["not known to fail"]
     return alike.remarks

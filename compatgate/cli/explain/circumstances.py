@@ -6,10 +6,10 @@ from compatgate.cli.explain.facts import NamespaceFacts
 from compatgate.cli.explain.rights import CONFIGURATION
 from compatgate.cli.explain.status import failing_containers
 from compatgate.cluster.profiles import never_in_scope
-from compatgate.names import ENABLED_LABEL, GATE, PLATFORMS_ANNOTATION, SKIP_LABEL, STATE_LABEL, State
-from compatgate.objects import Json, annotations_of, key_of, labels_of
+from compatgate.names import ENABLED_LABEL, GATE, SKIP_LABEL, STATE_LABEL, State
+from compatgate.objects import Json, key_of, labels_of
 from compatgate.placement.forms import Form
-from compatgate.placement.pods import gates, is_gated, is_mirror
+from compatgate.placement.pods import admitted_platforms, gates, is_gated, is_mirror
 
 
 def is_untouched(pod: Json) -> bool:
@@ -17,10 +17,10 @@ def is_untouched(pod: Json) -> bool:
     return not is_gated(pod) and STATE_LABEL not in labels_of(pod)
 
 
-def admitted_platforms(pod: Json) -> list[str]:
-    """Return the platforms that the webhook kept the pod to, if it did so in place of gating it."""
-    platforms = annotations_of(pod).get(PLATFORMS_ANNOTATION)
-    return platforms.split(",") if platforms else []
+def audit_hint(facts: NamespaceFacts) -> str:
+    """Return the command that judges the pod for someone who may not list nodes, as a sentence's subject."""
+    command = f"compatgate audit -n {key_of(facts.pod.body).namespace} --features nodes.yaml"
+    return f"With a file of the nodes from an administrator, `{command}`"
 
 
 def why_untouched(facts: NamespaceFacts, has_needs: bool) -> Iterator[str]:
@@ -68,7 +68,7 @@ def other_obstacles(facts: NamespaceFacts) -> Iterator[str]:
         yield f"The scheduler says: {message}"
         narrowed = admitted_platforms(pod) or facts.pod.own != facts.pod.written
         if narrowed and "node affinity" in message:
-            yield "That node affinity includes what compatgate added, to keep it on nodes that fit."
+            yield "By node affinity, the scheduler also means what compatgate added."
     for name, reason in failing_containers(pod).items():
         yield f"The kubelet says of container {name}: {reason}."
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from compatgate.cli.explain.circumstances import audit_hint
 from compatgate.cli.explain.facts import NamespaceFacts
 from compatgate.cli.explain.report import CrashReport, Explanation
 from compatgate.objects import key_of
@@ -17,17 +18,23 @@ def with_crashes(explanation: Explanation, facts: NamespaceFacts) -> Explanation
     reports = []
     lines: list[str] = []
     for crash in facts.crashes:
-        policy = policy_for(crash, namespace)
+        policy = None if facts.known_cause else policy_for(crash, namespace)
         reports.append(
             CrashReport(crash.image, crash.cause, crash.crashed_on, crash.runs_on, crash.flags, policy)
         )
         lines += _described(crash, facts.pod.node)
-        if policy is None:
+        if policy and facts.choice and not facts.choice.enabled:
+            lines.append("The policy below takes effect once compatgate enforces in the namespace.")
+        elif not policy and not facts.known_cause:
             lines.append(_without_policy(crash, facts))
 
     conclusion, *circumstances = explanation.summary
-    if explanation.placeable:
-        conclusion = "No need that compatgate knows of rules that node out."
+    if explanation.placeable and facts.known_cause:
+        conclusion = (
+            f"That node does not meet {facts.known_cause}. Delete the pod, so that it is placed again."
+        )
+    elif explanation.placeable:
+        conclusion = "No known requirement excludes that node."
         if not explanation.judged:
             conclusion = "compatgate has reported nothing against that node."
     return replace(
@@ -48,5 +55,5 @@ def _described(crash: Crash, node: str) -> Iterator[str]:
 def _without_policy(crash: Crash, facts: NamespaceFacts) -> str:
     draft = f"`compatgate draft {crash.image}` reads the image's needs from its binaries."
     if "nodes" in facts.forbidden or "nodefeatures" in facts.forbidden:
-        return f"An administrator who runs this command gets a policy that keeps it off such nodes. {draft}"
+        return f"{audit_hint(facts)} prints a policy that keeps it off such nodes. {draft}"
     return f"Nothing tells that node from the others. {draft}"

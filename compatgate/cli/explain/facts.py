@@ -7,6 +7,7 @@ from compatgate.cluster.profiles import NamespaceChoice
 from compatgate.config.model import Profile
 from compatgate.decision.cluster import ClusterView
 from compatgate.decision.needs import Needs
+from compatgate.decision.node_fit import Fails
 from compatgate.names import DEFAULT_NAMESPACE
 from compatgate.objects import Json
 from compatgate.operations.audit.crashes import Crash
@@ -24,6 +25,8 @@ class NamespaceFacts:
     """What the pod's namespace has chosen, or None if the namespace could not be read."""
     events: Sequence[Json] = ()
     crashes: Sequence[Crash] = ()
+    known_cause: Fails | None = None
+    """What a pod that crashed would fail on its node, by what its sources say now."""
     install_namespace: str = DEFAULT_NAMESPACE
     forbidden: Sequence[str] = ()
     """What the user may not read, by the names in `rights.py`."""

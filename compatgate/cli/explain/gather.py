@@ -18,6 +18,7 @@ from compatgate.cluster.requirement_records import REQUIREMENT_RECORDS
 from compatgate.config.model import Configuration
 from compatgate.decision.cluster import ClusterView
 from compatgate.decision.needs import Needs
+from compatgate.decision.node_fit import Fails, node_fit
 from compatgate.decision.resolver import FactProvider, resolve_needs
 from compatgate.decision.running import for_current_images, needs_since_release
 from compatgate.fleet.fleet import Fleet
@@ -83,6 +84,7 @@ class PodReader:
             facts,
             events=events or (),
             crashes=crashes,
+            known_cause=self._fails_now(facts.pod) if crashes else None,
             install_namespace=self._cluster.install_namespace,
             forbidden=tuple(self._rights.forbidden),
         )
@@ -104,6 +106,13 @@ class PodReader:
             if not found.issuperset(for_current_images(pod.body, receipt).requirements):
                 return None
         return needs
+
+    def _fails_now(self, pod: PodView) -> Fails | None:
+        if self._view is None:
+            return None
+        needs = resolve_needs(pod, self._cluster.namespace, self._profile.sources, self._provider_for(pod))
+        fit = node_fit(needs, pod.node, self._view)
+        return fit if isinstance(fit, Fails) else None
 
     def _read_config(self) -> Configuration:
         cluster = self._cluster
@@ -144,8 +153,10 @@ class PodReader:
     def _read_policies(self) -> list[Policy]:
         if SourceName.POLICY not in self._profile.sources:
             return []
-        read = partial(list_policies, self._cluster.client, self._cluster.namespace)
-        return self._rights.attempt(rights.POLICIES, read) or []
+        cluster = self._cluster
+        return list_policies(
+            cluster.client, cluster.namespace, lambda _kind: self._rights.refused(rights.POLICIES)
+        )
 
     def _provider_for(self, pod: PodView) -> FactProvider:
         assert self._view is not None

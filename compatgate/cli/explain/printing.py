@@ -160,13 +160,20 @@ def _print_image(image: ImageReport, whole: bool) -> None:
 
 def _print_claim(claim: ClaimReport, whole: bool) -> None:
     source = f"  Source {claim.source} ({claim.origin})"
-    if claim.exempt and claim.sets and not any(report.judged for report in claim.sets):
+    if (
+        claim.exempt
+        and not claim.unchecked
+        and claim.sets
+        and not any(report.judged for report in claim.sets)
+    ):
         platforms = sorted({platform for report in claim.sets for platform in report.platforms})
         nodes = counted(claim.exempt, "node")
         say(f"{source}: is only for {_platforms(platforms)}, and asks nothing of {nodes}")
         return
     rest = f", and asks nothing of {counted(claim.exempt, 'other')}" if claim.exempt else ""
-    say(f"{source}: met by {counted(claim.compatible - claim.exempt, 'node')}{rest}")
+    if claim.unchecked:
+        rest += f". It cannot be checked on {counted(claim.unchecked, 'node')}, for lack of features"
+    say(f"{source}: met by {counted(claim.compatible - claim.exempt - claim.unchecked, 'node')}{rest}")
     _print_sets(claim.sets, whole)
 
 

@@ -1,10 +1,9 @@
 """From the facts about a pod to its explanation. No I/O."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import replace
 
-from compatgate.cli.explain.circumstances import admitted_platforms, is_untouched
 from compatgate.cli.explain.crashed import with_crashes
 from compatgate.cli.explain.events import in_order
 from compatgate.cli.explain.facts import NamespaceFacts, PodFacts
@@ -22,19 +21,18 @@ from compatgate.cli.explain.summary import summarize
 from compatgate.cli.render.verdicts import group
 from compatgate.decision.decide import decide
 from compatgate.decision.needs import ImageNeeds, Needs
-from compatgate.decision.node_fit import describe_nodes
+from compatgate.decision.node_fit import describe_nodes, unproven_nodes
 from compatgate.decision.obstacles import Waited
 from compatgate.decision.outcomes import Hold
 from compatgate.fleet.candidates import Candidates, candidates_for
+from compatgate.fleet.fleet import FleetView
 from compatgate.image.answers import LookupFailure
 from compatgate.matching.requirement import Requirement
 from compatgate.matching.verdict import Verdict
 from compatgate.names import (
-    ARCH_LABEL,
     DEFAULT_PROFILE,
     GATE,
     NODE_LABEL_PREFIX,
-    OS_LABEL,
     STATE_LABEL,
     EventReason,
     State,
@@ -42,6 +40,7 @@ from compatgate.names import (
 from compatgate.objects import created_at, key_of, labels_of
 from compatgate.placement.constraints import Constraints
 from compatgate.placement.nodes import Node
+from compatgate.placement.pods import admitted_platforms
 from compatgate.placement.receipt import Receipt
 from compatgate.placement.thresholds.model import Threshold
 from compatgate.placement.thresholds.parse import ThresholdError, read_thresholds
@@ -50,7 +49,7 @@ from compatgate.sources.claims import Defect
 from compatgate.text import some
 
 Verdicts = Mapping[Requirement, Mapping[str, Verdict]]
-"""Each node's verdict on each requirement. Verdicts only supply words, and decide nothing."""
+"""Each node's verdict on each requirement, if it could be checked. Verdicts only supply words."""
 
 
 def explain(facts: NamespaceFacts, now: float) -> Explanation:
@@ -95,8 +94,7 @@ def _judged(reported: Explanation, facts: PodFacts, now: float) -> Explanation:
         # A spec that is too costly to match is also too costly to describe.
         if not (isinstance(decided, Hold) and decided.reason is EventReason.INVALID_SPEC):
             verdicts = {
-                requirement: describe_nodes(requirement, cluster.fleet)
-                for requirement in facts.needs.requirements
+                requirement: _verdicts(requirement, cluster.fleet) for requirement in facts.needs.requirements
             }
             if facts.needs.known:
                 groups = _node_groups(facts, verdicts)
@@ -112,6 +110,13 @@ def _judged(reported: Explanation, facts: PodFacts, now: float) -> Explanation:
         )
 
 
+def _verdicts(requirement: Requirement, fleet: FleetView) -> dict[str, Verdict]:
+    unproven = unproven_nodes(requirement, fleet)
+    return {
+        name: verdict for name, verdict in describe_nodes(requirement, fleet).items() if name not in unproven
+    }
+
+
 def _image(image: ImageNeeds, facts: PodFacts, verdicts: Verdicts) -> ImageReport:
     fleet = facts.cluster.fleet
     claims = [
@@ -120,6 +125,7 @@ def _image(image: ImageNeeds, facts: PodFacts, verdicts: Verdicts) -> ImageRepor
             claim.origin,
             len(fleet.match(claim.requirement).nodes),
             _count_exempt(claim.requirement, fleet.nodes),
+            len(fleet.nodes) - len(verdicts[claim.requirement]),
             report_sets(claim.requirement, fleet.nodes, verdicts[claim.requirement]),
         )
         for claim in image.claims
@@ -172,7 +178,7 @@ def _node_groups(facts: PodFacts, verdicts: Verdicts) -> list[NodeGroup]:
     """Group the nodes by whether the pod may go there and why. Eligible nodes come first."""
     pod = facts.pod
     candidates = facts.cluster.candidates(pod, facts.needs, facts.profile)
-    remarks = _remarks(facts.needs, verdicts)
+    remarks = _remarks(facts.needs, verdicts, facts.cluster.fleet.nodes.keys())
     members: defaultdict[tuple[bool, tuple[str, ...]], list[str]] = defaultdict(list)
     for name, node in sorted(facts.cluster.fleet.nodes.items()):
         eligible = name in candidates.eligible and pod.written.admits(_once_labelled(node, facts.needs))
@@ -188,10 +194,11 @@ def _once_labelled(node: Node, needs: Needs) -> Node:
     return replace(node, labels={**coming, **node.labels})
 
 
-def _remarks(needs: Needs, verdicts: Verdicts) -> defaultdict[tuple[bool, str], list[str]]:
+def _remarks(needs: Needs, verdicts: Verdicts, nodes: Set[str]) -> defaultdict[tuple[bool, str], list[str]]:
     """Return what the claims say of each node, keyed by whether the node meets them and by its name."""
     claims = needs.claims
     remarks: defaultdict[tuple[bool, str], list[str]] = defaultdict(list)
+    said: set[tuple[str, str, str]] = set()
     for image, claim in claims:
         subject = image if claim.is_implicit else f"{image} ({claim.source})"
         prefix = f"{subject}: " if len(claims) > 1 else ""
@@ -203,7 +210,12 @@ def _remarks(needs: Needs, verdicts: Verdicts) -> defaultdict[tuple[bool, str], 
         }
         for alike in group(asked):
             for name in alike.nodes:
-                remarks[alike.compatible, name] += [prefix + remark for remark in alike.remarks]
+                # An artifact and the source Platform say the same of a missing build.
+                new = [remark for remark in alike.remarks if (image, name, remark) not in said]
+                said.update((image, name, remark) for remark in new)
+                remarks[alike.compatible, name] += [prefix + remark for remark in new]
+        for name in nodes - verdicts[claim.requirement].keys():
+            remarks[True, name].append(f"{prefix}not known to fail")
     return remarks
 
 
@@ -215,7 +227,7 @@ def _why(
     why = []
     if candidates.within and node.name not in candidates.within.nodes:
         why.append(f"is outside {candidates.within}")
-    if not _authors_constraints(facts, node).admits(node):
+    if not pod.authored.admits(node):
         why.append("is excluded by the pod's own nodeSelector or affinity")
     why += remarks
     if not eligible:
@@ -225,23 +237,10 @@ def _why(
             ]
         return why or ["is compatible now, but not in the affinity that was written at release"]
     if not why:
-        why.append("nothing is required")
+        why.append("its platform matches" if facts.needs.claims else "nothing is required")
     if GATE not in pod.gates and not node.accepts(pod.tolerations):
         why.append("but is cordoned" if node.cordoned else "but has a taint that the pod does not tolerate")
     return why
-
-
-def _authors_constraints(facts: PodFacts, node: Node) -> Constraints:
-    """Return the constraints that the pod's author answers for, as far as this node goes.
-
-    The webhook leaves no receipt of the platforms that it adds, so `own` includes them. For a node that they
-    rule out, all that the terms say of platforms is therefore taken to be compatgate's.
-    """
-    pod = facts.pod
-    platforms = admitted_platforms(pod.body) or facts.needs.platforms
-    if is_untouched(pod.body) or platforms is None or node.platform in platforms:
-        return pod.own
-    return replace(pod.own.without((OS_LABEL, ARCH_LABEL)), selector=pod.own.selector)
 
 
 def _thresholds(facts: PodFacts) -> list[ThresholdReport]:

@@ -48,6 +48,8 @@ class ClaimReport:
     compatible: int
     exempt: int
     """How many of the compatible nodes are of a platform that the claim's rules are not for."""
+    unchecked: int
+    """How many of them pass an inferred claim only because they do not publish what it reads."""
     sets: list[SetReport]
 
 

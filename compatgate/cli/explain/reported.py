@@ -2,7 +2,13 @@
 
 from collections.abc import Collection
 
-from compatgate.cli.explain.circumstances import how_released, other_obstacles, why_untouched
+from compatgate.cli.explain.circumstances import (
+    audit_hint,
+    how_released,
+    is_untouched,
+    other_obstacles,
+    why_untouched,
+)
 from compatgate.cli.explain.events import in_order
 from compatgate.cli.explain.facts import NamespaceFacts
 from compatgate.cli.explain.report import CheckedImageReport, ReceiptReport
@@ -73,6 +79,11 @@ def _bound(facts: NamespaceFacts) -> tuple[bool, str]:
         return False, f"It is bound to {node}, which no longer fits it." + (f" {note}." if note else "")
     if note := _last_note(facts, [EventReason.INCOMPATIBLE_NODE]):
         return False, f"It is bound to {node}, which was reported not to fit it. {note}."
+    if is_untouched(facts.pod.body) and not (facts.choice and (facts.choice.enabled or facts.choice.audited)):
+        return (
+            True,
+            f"It is bound to {node}, which may never have been checked. {audit_hint(facts)} checks it.",
+        )
     return True, f"It is bound to {node}, and compatgate reports nothing against that."
 
 

@@ -87,7 +87,23 @@ def _unbound(facts: PodFacts, decided: Release | Hold, groups: Sequence[NodeGrou
         return False, "It waits for the autoscaler to add a node that fits."
     if images := _images_that_fit_no_node(facts):
         return False, f"It waits: no node is compatible with {some(images)}."
-    return False, f"It waits: it may go to {where}."
+    return False, f"It waits: {_why_nowhere(facts)}."
+
+
+def _why_nowhere(facts: PodFacts) -> str:
+    """Say why a pod may go to no node, though each of its images fits some."""
+    fleet = facts.cluster.fleet
+    authored = facts.pod.authored
+    allowed = {name for name, node in fleet.nodes.items() if authored.admits(node)}
+    if not fleet.nodes:
+        return "the cluster has no nodes"
+    if not allowed:
+        return "its own nodeSelector or affinity matches no node"
+    if allowed.isdisjoint(facts.cluster.candidates(facts.pod, facts.needs, facts.profile).compatible):
+        if len(allowed) == len(fleet.nodes):
+            return "no node is compatible with all of its images"
+        return f"its own nodeSelector or affinity allows only incompatible nodes: {some(sorted(allowed))}"
+    return f"it may go to 0 of {counted(len(fleet.nodes), 'node')}"
 
 
 def _unrestricted(facts: PodFacts, has_place: bool, where: str) -> str:
@@ -98,7 +114,7 @@ def _unrestricted(facts: PodFacts, has_place: bool, where: str) -> str:
     unfit = sorted(name for name in open_to_it if name not in compatible)
     if unfit:
         return f"It fits {where}. Nothing keeps it off those that do not fit: {some(unfit)}."
-    return f"It may go to {where}." if has_place else f"It waits: it may go to {where}."
+    return f"It may go to {where}." if has_place else f"It waits: {_why_nowhere(facts)}."
 
 
 def _unknown_needs(facts: PodFacts) -> str | None:

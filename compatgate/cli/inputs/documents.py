@@ -19,6 +19,7 @@ from compatgate.safe_yaml.nodes import Node, YamlError
 from compatgate.safe_yaml.values import as_text, to_python
 
 STDIN_NAME: Final = "<stdin>"
+_NEXT_JSON_OBJECT: Final = re.compile(r"(\}[\r\n]+)\{")
 _STDIN_READ: Final = "compatgate.stdin"
 # What Go's YAML reads as a number or a boolean, though Python's would leave it a string.
 _AMBIGUOUS: Final = re.compile(r"[-+]?\.?[0-9][0-9a-fA-FxXoO_.+-]*|[yYnN]")
@@ -63,13 +64,21 @@ def object_rules(max_size: int, tags: frozenset[str] | None) -> Rules:
 def parse_trees(file: File, rules: Rules) -> Iterator[Node]:
     """Yield the root of each document of a YAML or JSON file. Its nodes keep their lines."""
     try:
-        text = read_text(file.data, rules)
+        text = _as_one_stream(read_text(file.data, rules))
         if advice := no_break_space(text):
             raise YamlError(advice)
         for document in read_documents(text, rules):
             yield document.root
     except YamlError as error:
         raise CommandError(error.in_file(file.name)) from None
+
+
+def _as_one_stream(text: str) -> str:
+    """Make files that were joined end to end one stream of YAML, as kubectl takes them. No line moves."""
+    text = text.replace("\n\ufeff", "\n")
+    if text.lstrip().startswith("{"):
+        return _NEXT_JSON_OBJECT.sub(r"\1--- {", text)
+    return text
 
 
 def parse_documents(file: File, rules: Rules) -> list[object]:

@@ -65,7 +65,7 @@ class DirectFacts:
                 self._disk.scan(request)
 
         note(
-            f"Downloading {counted(len(by_digest), 'image')} to read what their binaries need. "
+            f"Downloading {counted(len(by_digest), 'image')} to read what the binaries need. "
             "The results are cached. To go without, leave Binaries out of --sources."
         )
         for_each_image("Reading images", list(by_digest), scan_all, _READERS)

@@ -7,9 +7,9 @@ from typing import Any, Final
 
 from compatgate.cli.errors import CommandError
 from compatgate.cli.inputs.documents import object_rules, parse_documents, read_file
+from compatgate.cli.inputs.settings_objects import SettingsObjects
 from compatgate.cli.inputs.shapes import shaped
 from compatgate.cli.render.verdicts import DescribedNode
-from compatgate.fleet.device_classes import DeviceClass, read_device_class
 from compatgate.fleet.gpu_slices import GpuSlice, read_slice, with_slices
 from compatgate.fleet.node_features import FeatureReport, merge_reports, rank_of, read_published
 from compatgate.matching.derived import NO_GPU_VERSIONS, GpuVersions
@@ -31,8 +31,6 @@ _KINDS: Final = {
 _EXPECTED: Final = "expected NodeFeature objects, a list of them, or the output of `nfd export features`"
 _ARCHITECTURES: Final = {"X86_64": "amd64", "ARM64": "arm64", "S390": "s390x", "PPC64": "ppc64le"}
 _LABELS: Final = {"*": str}
-_NAMESPACE: Final = {"metadata": {"name": str, "labels": _LABELS}}
-_DEVICE_CLASS: Final = {"spec": {"selectors": [{"cel": {"expression": str}}], "extendedResourceName": str}}
 _NODE: Final = {
     "metadata": {"name": str, "uid": str, "labels": _LABELS, "annotations": _LABELS},
     "spec": {"unschedulable": str, "taints": [dict.fromkeys(("key", "value", "effect"), str)]},
@@ -51,8 +49,7 @@ class SavedCluster:
     features: Mapping[str, Features | None]
     """By node. It may name nodes that have no Node."""
     with_gpu_slices: frozenset[str]
-    namespaces: Mapping[str, Json]
-    device_classes: Mapping[str, DeviceClass]
+    settings: SettingsObjects
 
 
 def read_candidates(paths: Sequence[str], platform: str | None) -> list[DescribedNode]:
@@ -92,9 +89,7 @@ def read_saved_cluster(paths: Sequence[str]) -> SavedCluster:
         replace(node, platform=_platform(node, features.get(name)), gpu=contents.gpu(name))
         for name, node in contents.nodes.items()
     ]
-    return SavedCluster(
-        nodes, features, frozenset(contents.slices), contents.namespaces, contents.device_classes
-    )
+    return SavedCluster(nodes, features, frozenset(contents.slices), contents.settings)
 
 
 class _FileContents:
@@ -103,8 +98,7 @@ class _FileContents:
     def __init__(self, paths: Sequence[str]) -> None:
         self.nodes: dict[str, Node] = {}
         self.slices: dict[str, list[GpuSlice]] = {}
-        self.namespaces: dict[str, Json] = {}
-        self.device_classes: dict[str, DeviceClass] = {}
+        self.settings = SettingsObjects()
         self._store = FeatureStore()
         self._reports: dict[str, dict[Key, FeatureReport]] = {}
         self._unnamed: list[tuple[str, Features]] = []
@@ -130,19 +124,20 @@ class _FileContents:
         objects = [obj for document in documents for obj in _objects(document, file.name)]
         for number, obj in enumerate(objects, 1):
             place = f"{file.name}#{number}" if len(objects) > 1 else file.name
-            self._add(obj, file.name, place)
+            try:
+                self._add(obj, file.name, place)
+            except ValueError as fault:
+                name = _text(_mapping(obj, "metadata"), "name")
+                raise CommandError(f"{file.name}: {obj.get('kind')} {name}: {fault}") from None
 
     def _add(self, obj: Json, file_name: str, place: str) -> None:
         metadata = _mapping(obj, "metadata")
         name = _text(metadata, "name")
         labels = _mapping(metadata, "labels")
         if obj.get("kind") == "Node" and name:
-            self.nodes[name] = _node(_parts(obj, _NODE, f"{file_name}: Node {name}"))
-        elif obj.get("kind") == "Namespace" and name:
-            self.namespaces[name] = _parts(obj, _NAMESPACE, f"{file_name}: Namespace {name}")
-        elif obj.get("kind") == "DeviceClass" and name:
-            parts = _parts(obj, _DEVICE_CLASS, f"{file_name}: DeviceClass {name}")
-            self.device_classes[name] = read_device_class(parts)
+            self.nodes[name] = _node(shaped(obj, _NODE))
+        elif SettingsObjects.takes(obj.get("kind")):
+            self.settings.add(obj["kind"], obj)
         elif obj.get("kind") == "ResourceSlice":
             if gpu_slice := read_slice(obj):
                 self.slices.setdefault(gpu_slice.node, []).append(gpu_slice)
@@ -154,14 +149,6 @@ class _FileContents:
             self._reports.setdefault(node, {})[key] = report
         else:
             self._unnamed.append((place, self._store.read(_features(obj, file_name))))
-
-
-def _parts(obj: Json, shape: Json, subject: str) -> Json:
-    try:
-        parts: Json = shaped(obj, shape)
-    except ValueError as fault:
-        raise CommandError(f"{subject}: {fault}") from None
-    return parts
 
 
 def _node(parts: Json) -> Node:

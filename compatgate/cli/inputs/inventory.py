@@ -121,11 +121,9 @@ def applied_policies(cluster: Cluster, sources: Sequence[SourceName]) -> list[Po
     """List the policies that bear on the chosen namespace, if `sources` read any."""
     if SourceName.POLICY not in sources:
         return []
-    try:
-        return list_policies(cluster.client, cluster.namespace)
-    except Forbidden:
-        warn("you may not list compatibility policies, so none is assumed")
-        return []
+    return list_policies(
+        cluster.client, cluster.namespace, lambda kind: warn_forbidden(kind, "none is assumed")
+    )
 
 
 def recorded_scans(cluster: Cluster) -> Callable[[ScanRequest], BinaryScan | None]:

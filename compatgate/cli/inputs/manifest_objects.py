@@ -4,13 +4,11 @@ from dataclasses import dataclass
 from typing import Final
 
 from compatgate.cli.errors import CommandError
-from compatgate.cli.inputs.devices import WrittenClaim
 from compatgate.cli.inputs.pod_templates import WrittenTemplate, child, image_lines, search, template_at
 from compatgate.cli.inputs.shapes import shaped
 from compatgate.objects import Json
 from compatgate.operations.audit.workloads import WorkloadKey, WrittenAt
 from compatgate.placement.constraints import REQUIRED
-from compatgate.placement.device_claims import DeviceClaim
 from compatgate.placement.pods import CONTAINER_GROUPS
 from compatgate.safe_yaml.nodes import Mapping, Node, Scalar, dotted
 from compatgate.safe_yaml.values import as_tagged, to_python
@@ -69,14 +67,6 @@ _POD: Final = {
         },
     },
 }
-_CLASS: Final = {"deviceClassName": str}
-_CLAIM_SPEC: Final = {
-    "devices": {"requests": [{"name": str, **_CLASS, "exactly": _CLASS, "firstAvailable": [_CLASS]}]}
-}
-_CLAIMS: Final[dict[str, Json]] = {
-    "ResourceClaim": {"metadata": _METADATA, "spec": _CLAIM_SPEC},
-    "ResourceClaimTemplate": {"metadata": _METADATA, "spec": {"spec": _CLAIM_SPEC}},
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,20 +119,6 @@ def read_object(obj: Mapping, file: str, namespace: str) -> list[WrittenPod | No
     except ValueError as fault:
         raise CommandError(f"{file}:{obj.line}: {subject}: {fault}") from None
     return found + [NotJudged(key, file, other.line, str(other)) for other in contents.other_images]
-
-
-def read_claim(obj: Mapping, file: str, namespace: str) -> WrittenClaim | None:
-    """Return the object if it is a ResourceClaim or a template for one."""
-    kind = kind_of(obj)
-    if kind not in _CLAIMS:
-        return None
-    try:
-        body = shaped(_value(obj), _CLAIMS[kind])
-    except ValueError as fault:
-        raise CommandError(f"{file}:{obj.line}: {kind}: {fault}") from None
-    metadata = body.get("metadata", {})
-    claim = DeviceClaim(metadata.get("name", ""), is_template=kind == "ResourceClaimTemplate")
-    return WrittenClaim(metadata.get("namespace") or namespace, claim, body)
 
 
 def _built_in_pod(obj: Mapping, key: WorkloadKey, file: str) -> WrittenPod:

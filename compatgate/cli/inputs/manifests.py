@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Final
 
 from compatgate.cli.errors import CommandError
-from compatgate.cli.inputs.devices import WrittenClaim
 from compatgate.cli.inputs.documents import object_rules, parse_trees, read_file
-from compatgate.cli.inputs.manifest_objects import NotJudged, WrittenPod, kind_of, read_claim, read_object
+from compatgate.cli.inputs.manifest_objects import NotJudged, WrittenPod, kind_of, read_object
 from compatgate.cli.inputs.pod_templates import child
 from compatgate.cli.inputs.policies import policies_among
+from compatgate.cli.inputs.settings_objects import SettingsObjects
 from compatgate.names import CLUSTER_POLICY_KIND, POLICY_KIND
 from compatgate.policies.model import Policy
 from compatgate.safe_yaml.loader import STANDARD_TAGS
@@ -28,7 +28,7 @@ class Manifests:
     pods: list[WrittenPod] = field(default_factory=list)
     not_judged: list[NotJudged] = field(default_factory=list)
     policies: list[Policy] = field(default_factory=list)
-    claims: list[WrittenClaim] = field(default_factory=list)
+    settings: SettingsObjects = field(default_factory=SettingsObjects)
     others: Counter[str] = field(default_factory=Counter)
     """The number of objects of each kind that name no image."""
 
@@ -47,8 +47,22 @@ def read_manifests(paths: Sequence[str], namespace: str, skipped: Sequence[str] 
 def _files(path: str) -> list[str]:
     if path == "-" or not Path(path).is_dir():
         return [path]
-    found = (file for file in Path(path).rglob("*") if file.suffix.lower() in _SUFFIXES and file.is_file())
-    return sorted(map(str, found))
+    return sorted(map(str, _files_under(Path(path), set())))
+
+
+def _files_under(folder: Path, visited: set[Path]) -> Iterator[Path]:
+    """Yield a folder's manifests. Links are followed, but to no folder twice."""
+    visited.add(folder.resolve())
+    if (folder / "Chart.yaml").is_file():
+        raise CommandError(
+            f"{folder} is a Helm chart", f"render it first: helm template {folder} > rendered.yaml"
+        )
+    for entry in sorted(folder.iterdir()):
+        if entry.is_dir():
+            if entry.resolve() not in visited:
+                yield from _files_under(entry, visited)
+        elif entry.suffix.lower() in _SUFFIXES:
+            yield entry
 
 
 def _read(path: str, namespace: str, manifests: Manifests) -> None:
@@ -63,8 +77,8 @@ def _read(path: str, namespace: str, manifests: Manifests) -> None:
             if kind_of(obj) in (POLICY_KIND, CLUSTER_POLICY_KIND):
                 policies.append(obj)
                 continue
-            if claim := read_claim(obj, file.name, namespace):
-                manifests.claims.append(claim)
+            if SettingsObjects.takes(kind_of(obj)):
+                _add_setting(obj, file.name, namespace, manifests.settings)
                 continue
             found = read_object(obj, file.name, namespace)
             manifests.pods += [each for each in found if isinstance(each, WrittenPod)]
@@ -73,6 +87,13 @@ def _read(path: str, namespace: str, manifests: Manifests) -> None:
                 manifests.others[kind_of(obj)] += 1
     if policies:
         manifests.policies += policies_among(policies, file.name, namespace)
+
+
+def _add_setting(obj: Mapping, file: str, namespace: str, settings: SettingsObjects) -> None:
+    try:
+        settings.add(kind_of(obj), to_python(obj, as_tagged), namespace)
+    except ValueError as fault:
+        raise CommandError(f"{file}:{obj.line}: {kind_of(obj)}: {fault}") from None
 
 
 def _objects(root: Node, file: str) -> Iterator[Mapping]:

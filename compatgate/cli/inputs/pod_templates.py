@@ -2,15 +2,19 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Final
 
 from compatgate.safe_yaml.nodes import Mapping, Node, Scalar, Sequence, dotted, is_null
 
 Path = tuple[str | int, ...]
 
-# Operators name an image in `image`, `imageName`, `baseImage` and so on. KServe goes by `modelFormat`.
-_NAMES_AN_IMAGE: Final = re.compile(r"images?|image(Name|Ref|Repository)|[a-z][A-Za-z]*Images?|modelFormat")
+# Operators name an image in `image`, `imageName`, `baseImage` and so on. Others choose
+# one by a model or a chart.
+_NAMES_AN_IMAGE: Final = re.compile(
+    r"images?|image(Name|Ref|Repository|CatalogRef)|[a-z][A-Za-z]*Images?|modelFormat|storageUri|chart(Ref)?"
+)
+_SCHEDULING: Final = ("nodeSelector", "affinity", "tolerations", "runtimeClassName")
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,20 +48,24 @@ def search(obj: Mapping) -> ObjectContents:
     # Aliases share their nodes, and each is walked once.
     walked: set[Node] = set()
 
-    def walk(node: Node, path: Path, line: int) -> None:
+    def walk(node: Node, path: Path, line: int, around: dict[str, tuple[Scalar, Node]]) -> None:
         if isinstance(node, Scalar) or node in walked:
             return
         walked.add(node)
         if isinstance(node, Sequence):
             for position, item in enumerate(node.items):
-                walk(item, (*path, position), item.line)
+                walk(item, (*path, position), item.line, around)
             return
         spec = child(node, "spec")
         if isinstance(spec, Mapping) and _is_pod_spec(spec) and path:
             found.templates.append(WrittenTemplate(path, line, spec, child(node, "metadata")))
             walked.add(spec)
         elif _is_pod_spec(node):
-            found.templates.append(WrittenTemplate(path, line, node, None))
+            # Containers with no template, as in an Argo Workflow, are scheduled by the fields around them.
+            found.templates.append(
+                WrittenTemplate(path, line, replace(node, entries=around | node.entries), None)
+            )
+        around = around | {name: node.entries[name] for name in _SCHEDULING if name in node.entries}
         for name, (key, value) in node.entries.items():
             if name == "metadata" or (not path and name == "status"):
                 continue
@@ -66,9 +74,9 @@ def search(obj: Mapping) -> ObjectContents:
             if _NAMES_AN_IMAGE.fullmatch(name) and _could_name_an_image(value):
                 found.other_images.append(OtherImage((*path, name), key.line))
             else:
-                walk(value, (*path, name), key.line)
+                walk(value, (*path, name), key.line, around)
 
-    walk(obj, (), obj.line)
+    walk(obj, (), obj.line, {})
     return found
 
 

@@ -15,7 +15,7 @@ from compatgate.decision.cluster import ClusterView
 from compatgate.decision.eligibility import Eligibility
 from compatgate.decision.families import judge_families
 from compatgate.decision.needs import Needs
-from compatgate.decision.node_fit import Fails, node_fit
+from compatgate.decision.node_fit import Fails, node_fit, unproven_nodes
 from compatgate.decision.outcomes import Hold
 from compatgate.decision.replacement import replacement_nodes
 from compatgate.decision.resolver import FactProvider, resolve_needs
@@ -127,10 +127,7 @@ class AuditContext:
 
     @cachedmethod(lambda self: self._caches["unproven"])
     def unproven(self, inferred: Requirement) -> frozenset[str]:
-        """Return the nodes that pass an inferred requirement only because they are not known to fail it."""
-        fleet = self.cluster.fleet
-        strict = Requirement.of(inferred.specs, inferred.tags)
-        return frozenset(fleet.match(inferred).nodes) - frozenset(fleet.match(strict).nodes)
+        return unproven_nodes(inferred, self.cluster.fleet)
 
     @cachedmethod(lambda self: self._caches["causes"])
     def causes(self, requirement: Requirement, failing: frozenset[str]) -> str:
@@ -147,7 +144,7 @@ class AuditContext:
         if template.daemon:
             nodes = [replace(node, cordoned=False) for node in nodes]
         names = (node.name for node in nodes if view.own.admits(node) and node.accepts(view.tolerations))
-        return self._with_devices(template, frozenset(names))
+        return self.with_devices(template, frozenset(names))
 
     def fitting_families(self, namespace: str, template: NextPod, needs: Needs) -> list[str]:
         """Return the pools or families, as `LABEL=NAME`, of which a new node would fit a template's pod."""
@@ -187,9 +184,9 @@ class AuditContext:
         nodes = replacement_nodes(template.view, needs, profile, self.cluster, 0)
         if isinstance(nodes, Hold):
             return frozenset()
-        return self._with_devices(template, frozenset(node.name for node in nodes))
+        return self.with_devices(template, frozenset(node.name for node in nodes))
 
-    def _with_devices(self, template: NextPod, names: frozenset[str]) -> frozenset[str]:
+    def with_devices(self, template: NextPod, names: frozenset[str]) -> frozenset[str]:
         """Return those of the nodes that offer every device that a template asks for.
 
         A device that no node offers is left out of account: its plugin may be yet to come.

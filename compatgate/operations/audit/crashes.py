@@ -45,7 +45,7 @@ class Crash:
             flags = ", ".join(self.flags)
             return f"{what}. Every node where it runs has, and every node where it crashed lacks: {flags}"
         if not self.runs_on:
-            return f"{what}, and runs on no other node to compare with"
+            return f"{what}. No healthy pod exists to compare with"
         if self.platforms:
             return f"{what}. It runs on no node that is {' or '.join(self.platforms)}"
         return f"{what}. No known CPU flag tells those from the nodes where it runs"

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from compatgate.decision.needs import Needs
 from compatgate.decision.node_fit import CannotTell, Fails, node_fit
 from compatgate.matching.facts import GPU_NVIDIA
+from compatgate.objects import Json
 from compatgate.operations.audit import troubles
 from compatgate.operations.audit.assessment import Assessment, Trouble
 from compatgate.operations.audit.context import AuditContext, NodesByFit
@@ -16,6 +17,7 @@ from compatgate.operations.audit.status import Status
 from compatgate.operations.audit.workloads import BoundPod, NextPod, Workload, WorkloadKey, WrittenAt
 from compatgate.placement.gpus import GPU_CLASS, GpuRoute
 from compatgate.placement.view import PodView
+from compatgate.policies.parse import read_policy
 from compatgate.sources.claims import Claim
 
 
@@ -94,9 +96,10 @@ def assess(workload: Workload, crashes: Sequence[Crash], context: AuditContext) 
             continue
         if policy := policy_for(crash, namespace):
             result.policies.append(policy)
+            result.nodes = _in_doubt(result.nodes, policy, context)
         result.crashed_on |= set(crash.crashed_on)
         enforced = context.enforced_profile(namespace) is not None
-        result.add([troubles.crashed(crash, policy is not None, enforced)])
+        result.add([troubles.crashed(crash, policy is not None, bool(result.nodes.fit), enforced)])
     return result
 
 
@@ -104,6 +107,14 @@ def _located(trouble: Trouble, origin: WrittenAt | None) -> Trouble:
     if origin and origin.part:
         trouble = replace(trouble, reason=f"In {origin.part}: {trouble.reason}")
     return replace(trouble, origin=origin)
+
+
+def _in_doubt(nodes: NodesByFit, policy: Json, context: AuditContext) -> NodesByFit:
+    """Return these nodes with those that a crash's policy would exclude no longer known to fit."""
+    requirement = read_policy(policy).requirement()
+    assert requirement is not None
+    suspect = nodes.fit - context.cluster.fleet.match(requirement).nodes
+    return NodesByFit(nodes.fit - suspect, nodes.fail, nodes.unknown | suspect)
 
 
 def _is_explained(crash: Crash, needs: Sequence[Needs], context: AuditContext) -> bool:
@@ -142,6 +153,7 @@ def _template_troubles(key: WorkloadKey, prospect: _Prospect, context: AuditCont
     if template.bound_to not in context.cluster.fleet.nodes or template.bound_to in context.replaced:
         yield from troubles.of_next_pod(key, template, needs, nodes, prospect.exposed_to, context)
         yield from troubles.unchecked(needs, nodes.fit, "that it may use", context)
+        yield from troubles.unoffered_devices(template, context)
     if template.daemon and prospect.released_to is not None:
         held_on = nodes.fail - prospect.released_to
         if held_on:

@@ -10,7 +10,7 @@ from compatgate.placement.constraints import Clause
 from compatgate.placement.pods import unfit_label
 from compatgate.sources.claims import Claim
 
-ADD_A_NODE: Final = "Add a node that fits, let it use one, or run another build of the image"
+ADD_A_NODE: Final = "Add a compatible node, loosen its own constraints, or run another build of the image"
 _BY_HAND: Final = "Give it a node affinity that leaves those nodes out"
 
 

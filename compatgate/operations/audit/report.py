@@ -142,6 +142,7 @@ def audit(
         else:
             unchanged.append(row)
     fleet = (changed or present).cluster.fleet
+    undescribed = {name for name in fleet.nodes if fleet.features(name) is None}
     images: list[ImageNeeds] = []
     for row in rows:
         for needs in row.now.needs:
@@ -151,9 +152,14 @@ def audit(
         unchanged=unchanged,
         images=_tally(images),
         crashes=crashes,
-        undescribed=sum(fleet.features(name) is None for name in fleet.nodes),
-        needing_features=sum(any(map(reads_features, row.now.needs)) for row in rows),
+        undescribed=len(undescribed),
+        needing_features=sum(_needs_features_of(undescribed, row.now) for row in rows),
     )
+
+
+def _needs_features_of(nodes: set[str], row: Assessment) -> bool:
+    may_use_one = not (nodes.isdisjoint(row.nodes.fit) and nodes.isdisjoint(row.nodes.unknown))
+    return may_use_one and any(map(reads_features, row.needs))
 
 
 def _compared(was: Assessment, now: Assessment, changed: AuditContext) -> AuditRow:

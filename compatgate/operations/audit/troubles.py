@@ -19,8 +19,10 @@ from compatgate.operations.audit.next_steps import (
 )
 from compatgate.operations.audit.status import Status
 from compatgate.operations.audit.workloads import BoundPod, NextPod, Workload, WorkloadKey
+from compatgate.placement.constraints import Constraints
 from compatgate.sources.claims import Claim, Defect
 from compatgate.spec.model import MATCHED
+from compatgate.text import some
 
 
 def of_next_pod(
@@ -44,8 +46,7 @@ def of_next_pod(
     elif not total:
         # A DaemonSet for a kind of node that the cluster lacks is doing as it should.
         if not template.daemon:
-            reason = "Its nodeSelector, affinity, tolerations and devices leave it no node"
-            yield Trouble(Status.BLOCKED, reason, "Add a node that it may use, or loosen those")
+            yield Trouble(Status.BLOCKED, _why_no_node(template, context), "Change that, or add such a node")
         return
     elif len(nodes.fail) == total:
         reason = f"No node that it may use fits: {_causes(needs, nodes.fail, context)}"
@@ -55,9 +56,51 @@ def of_next_pod(
         yield undescribed("the nodes that it may use", context)
     if exposed_to:
         _, claim, _ = next(_failed_claims(needs, exposed_to, context))
-        reason = f"Nothing keeps it off nodes that fail: {_causes(needs, exposed_to, context)}"
+        causes = _causes(needs, exposed_to, context)
+        reason = f"Nothing keeps it off nodes that fail: {causes}"
+        status = Status.EXPOSED
+        # A DaemonSet that is yet to get its pods will get one on every node.
+        if template.daemon and (template.origin or exposed_to & context.replaced):
+            status, reason = Status.MISPLACED, f"It would get a pod on each node that fails: {causes}"
         step = guard_next_pod(key, template, claim, context)
-        yield Trouble(Status.EXPOSED, reason, step, _failed_images(needs, exposed_to, context))
+        yield Trouble(status, reason, step, _failed_images(needs, exposed_to, context))
+
+
+def _why_no_node(template: NextPod, context: AuditContext) -> str:
+    """Name the first of a template's own constraints that leaves it no node."""
+    view, nodes = template.view, context.cluster.fleet.nodes
+    if view.node:
+        return f"Its nodeName is {view.node}, and there is no such node"
+    if not nodes:
+        return "There are no nodes"
+    selected = [node for node in nodes.values() if Constraints(view.own.selector).admits(node)]
+    if not selected:
+        return f"No node matches its nodeSelector {','.join(map('='.join, view.own.selector))}"
+    matching = [node for node in selected if view.own.admits(node)]
+    if not matching:
+        return "No node matches its required node affinity" + (
+            " and nodeSelector" if view.own.selector else ""
+        )
+    offering = context.with_devices(template, frozenset(node.name for node in matching))
+    if not offering:
+        return f"No node that it selects offers {' and '.join(sorted(template.devices))}"
+    taints = {
+        taint for name in offering for taint in nodes[name].taints if taint.effect != "PreferNoSchedule"
+    }
+    barring = sorted(
+        {taint.key for taint in taints if not any(own.tolerates(taint) for own in view.tolerations)}
+    )
+    if barring:
+        return f"The nodes that it could use have taints that it does not tolerate: {some(barring)}"
+    return f"The nodes that it could use are cordoned: {some(sorted(offering))}"
+
+
+def unoffered_devices(template: NextPod, context: AuditContext) -> Iterator[Trouble]:
+    """Yield a remark on the extended resources that no node offers, which may be mistyped."""
+    missing = sorted(name for name in template.devices if name not in context.devices)
+    if missing and not template.daemon:
+        reason = f"No node offers {' or '.join(missing)}, so it is judged as if it did not ask for that"
+        yield Trouble(Status.SAFE, reason, "Check the resource's name, or add a node that offers it")
 
 
 def left_behind(
@@ -75,13 +118,15 @@ def left_behind(
     return Trouble(status, reason, "Let it use the new nodes")
 
 
-def crashed(crash: Crash, has_policy: bool, enforced: bool) -> Trouble:
+def crashed(crash: Crash, has_policy: bool, leaves_a_node: bool, enforced: bool) -> Trouble:
     """Return the trouble of a crash that no known requirement explains."""
     draft = f"`compatgate draft {crash.image} --as-policy`"
     if has_policy:
         step = f"Apply the policy below, which is a guess from the crashes. {draft} may find the exact need"
     else:
         step = f"Declare what it needs: {draft} writes a first policy from its binaries"
+    if has_policy and not leaves_a_node:
+        step += ". First let it use other nodes, as the policy excludes all that it may use now"
     if not enforced:
         step += ". A policy takes effect once compatgate enforces in the namespace"
     return Trouble(Status.CRASHED, str(crash), step, (crash.image,))

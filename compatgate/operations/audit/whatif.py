@@ -23,7 +23,7 @@ from compatgate.operations.audit.replatform import (
     with_system,
 )
 from compatgate.placement.nodes import Node
-from compatgate.placement.selector import Selector, selects
+from compatgate.placement.selector import Selector, selector_text, selects
 from compatgate.spec.vocabulary import CLOSED, FEATURES, Holds, values_of
 from compatgate.text import closest
 
@@ -101,6 +101,11 @@ class Alteration:
     on: Sequence[Selector] = ()
     """A node that any of these selects is edited. With no selector, every node is."""
 
+    def __str__(self) -> str:
+        without = [f"--without {selector_text(selector)}" for selector in self.without]
+        on = [f"--on {selector_text(selector)}" for selector in self.on]
+        return " ".join([*without, *map(str, self.edits), *on])
+
 
 @dataclass(frozen=True, slots=True)
 class Altered:
@@ -171,10 +176,15 @@ def _edits_for(node: Node, alteration: Alteration, cluster: ClusterView) -> Sequ
     if alteration.on:
         selected = any(selects(selector, node.labels) for selector in alteration.on)
         return alteration.edits if selected else ()
-    # A driver's version is not meant for the nodes that have no GPU, unless they are named.
-    return [
-        edit for edit in alteration.edits if edit.feature != GPU_NVIDIA or cluster.fleet.facts(node.name).gpu
-    ]
+    return [edit for edit in alteration.edits if _is_meant_for(node, edit, cluster)]
+
+
+def _is_meant_for(node: Node, edit: Edit, cluster: ClusterView) -> bool:
+    """Whether an edit that names no nodes applies to this one."""
+    if edit.feature == GPU_NVIDIA:
+        return cluster.fleet.facts(node.name).gpu is not None
+    # Kubernetes runs Windows only on amd64.
+    return not (edit.sets_label(ARCH_LABEL) and node.platform.startswith("windows/"))
 
 
 def _apply_all(

@@ -1,6 +1,6 @@
 """Pods and pod templates, gathered under their top owners."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from sys import intern
 from typing import Final, NamedTuple
@@ -59,6 +59,10 @@ class NextPod:
     bound_to: str = ""
     """The node of a pod that nothing would replace."""
     origin: WrittenAt | None = None
+
+    def tolerating(self, more: Iterable[Toleration]) -> "NextPod":
+        tolerations = tuple(dict.fromkeys((*self.view.tolerations, *more)))
+        return replace(self, view=replace(self.view, tolerations=tolerations))
 
 
 class BoundPod(NamedTuple):
@@ -128,16 +132,21 @@ class WorkloadSorter:
 
     def add_written(self, key: WorkloadKey, template: Json, origin: WrittenAt) -> None:
         """Add a pod template from a file. Nothing there has been applied, so even a pod is a template."""
+        self._templated.add(key)
         self._add_template(key, template, daemon=key.kind.endswith("DaemonSet"), origin=origin)
 
     def workloads(self) -> list[Workload]:
         """Return the workloads, sorted by key.
 
         Admission adds tolerations that a template lacks, as for GPUs, so those of its pods count too.
+        With no pod to go by, ExtendedResourceToleration is taken to be on, as it is in managed clusters.
         """
-        for key, added in self._admitted_tolerations.items():
-            workload = self._workloads[key]
-            workload.templates = {_tolerating(template, added): None for template in workload.templates}
+        for key in self._templated:
+            workload, admitted = self._workloads[key], self._admitted_tolerations.get(key)
+            workload.templates = {
+                template.tolerating(_device_tolerations(template) if admitted is None else admitted): None
+                for template in workload.templates
+            }
         return [workload for _, workload in sorted(self._workloads.items())]
 
     def _add_pod(self, pod: Json) -> None:
@@ -174,10 +183,17 @@ class WorkloadSorter:
         created = bool(pod["metadata"].get("uid"))
         view = view_of(pod, receipt_of(pod))
         body: Json = {"metadata": {}, "spec": {}}
-        view = replace(view, written=view.own, node="" if created else view.node, gates=(), body=body)
+        view = replace(
+            view,
+            own=view.authored,
+            written=view.authored,
+            node="" if created else view.node,
+            gates=(),
+            body=body,
+        )
         account = spec.get("serviceAccountName") or "default"
         template = NextPod(view, _extended_resources(spec), account, daemon, bound_to, origin)
-        self._workload(top).templates[_tolerating(template, _DAEMON_TOLERATIONS if daemon else ())] = None
+        self._workload(top).templates[template.tolerating(_DAEMON_TOLERATIONS if daemon else ())] = None
 
     def _workload(self, key: WorkloadKey) -> Workload:
         if key not in self._workloads:
@@ -195,9 +211,8 @@ def _extended_resources(spec: Json) -> frozenset[str]:
     return frozenset(names)
 
 
-def _tolerating(template: NextPod, more: tuple[Toleration, ...]) -> NextPod:
-    tolerations = tuple(dict.fromkeys((*template.view.tolerations, *more)))
-    return replace(template, view=replace(template.view, tolerations=tolerations))
+def _device_tolerations(template: NextPod) -> list[Toleration]:
+    return [Toleration(device, "Exists", "", "NoSchedule") for device in sorted(template.devices)]
 
 
 def _owner(obj: Json) -> WorkloadKey | None:

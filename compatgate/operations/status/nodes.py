@@ -72,7 +72,7 @@ def check_sources(profiles: Sequence[Profile], stakes: ScanStakes | None) -> Ite
     if stakes is None or not any(SourceName.BINARIES in profile.sources for profile in profiles):
         return
     if stakes.cpu:
-        yield ok("binaries are read, since some node, present or to come, may lack what a program may need")
+        yield ok("binaries are read, since a present or future node may lack some CPU features")
     elif stakes.gpu:
         yield ok("binaries are read only for pods with a GPU, since no node lacks what a program may need")
     else:

@@ -71,6 +71,12 @@ def test_a_crash_is_its_own_status_until_a_policy_explains_it():
     assert (row.now.status, row.now.policies, row.now.nodes.fail) == ("Misplaced", [], {"old"})
 
 
+def test_a_policy_that_would_leave_no_node_says_so():
+    pinned = app("plain", nodeSelector={"name": "old"})
+    (row,) = run(pinned, running("plain", "old", owner=("Deployment", "app"), **SIGILL)).rows
+    assert (row.now.fits, "excludes all that it may use" in row.now.step) == (0, True)
+
+
 def flags_up_to(level):
     return set().union(*list(X86_64_LEVELS.values())[:level])
 

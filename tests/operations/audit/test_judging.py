@@ -3,7 +3,7 @@
 import pytest
 
 from compatgate.names import SKIP_LABEL, SourceName
-from sandbox.objects import pod, workload
+from sandbox.objects import label_in, pod, required, workload
 from tests.operations.audit.rig import BUILD, NOW, PAST, app, owned, run, running, with_gpu
 
 
@@ -14,7 +14,13 @@ from tests.operations.audit.rig import BUILD, NOW, PAST, app, owned, run, runnin
         (app("avx"), {}, "Exposed", 2, "1 lacks cpu.cpuid AVX"),
         (app("avx", nodeSelector={"name": "new"}), {}, "Safe", 1, ""),
         (app("avx", nodeSelector={"name": "old"}), {}, "Blocked", 0, "No node that it may use fits"),
-        (app("plain", nodeSelector={"name": "none"}), {}, "Blocked", 0, "leave it no node"),
+        (
+            app("plain", nodeSelector={"name": "none"}),
+            {},
+            "Blocked",
+            0,
+            "No node matches its nodeSelector name=none",
+        ),
         (app("plain", "DaemonSet", nodeSelector={"name": "none"}), {}, "Safe", 0, ""),
         (app("avx", "DaemonSet"), {}, "Exposed", 2, "shop.unfit.compatgate.io/app"),
         (app("avx", "DaemonSet"), {"enforced": True}, "Safe", 2, "shop.unfit.compatgate.io/app"),
@@ -98,3 +104,13 @@ def test_an_image_is_looked_up_once_whatever_names_it():
     ]
     assert run(app("plain"), *pods, asked=asked).images.total == 1
     assert asked == ["r.example/plain:1", f"r.example/plain@{PAST}"]
+
+
+def test_platforms_that_the_webhook_added_are_not_the_workloads_own_affinity():
+    added = required(label_in("kubernetes.io/arch", "amd64"))
+    annotations = {"compatgate.io/platforms": "linux/amd64"}
+    body = pod(
+        "a", "r.example/amd64:1", annotations=annotations, nodeSelector={"name": "arm"}, affinity=added
+    )
+    (row,) = run(body).rows
+    assert (row.now.status, row.now.failing_images) == ("Blocked", ["r.example/amd64:1"])

@@ -133,6 +133,7 @@ ONLY_AMD64 = {"nodeSelector": {"kubernetes.io/arch": "amd64"}}
         (app("plain", **ONLY_AMD64), (), False, "Blocked", [], "its images would run there"),
         (app("plain", "DaemonSet", **ONLY_AMD64), (), False, "Blocked", [], "its own nodeSelector"),
         (app("avx-anywhere", nodeSelector={"name": "old"}), (), False, "Blocked", ["avx-anywhere"], "AVX"),
+        (app("amd64", "DaemonSet"), ("name=old",), False, "Misplaced", ["amd64"], "would get a pod"),
         (running("amd64", "new"), (), False, "Blocked", ["amd64"], "No node"),
         (app("amd64"), ("name=old",), False, "Exposed", ["amd64"], "Nothing keeps it off"),
         (app("avx-anywhere"), ("name=new",), True, "Blocked", ["avx-anywhere"], "AVX"),
@@ -178,3 +179,9 @@ def test_a_new_architecture_brings_a_cpu_that_other_edits_then_describe():
 def test_new_machines_are_like_the_clusters_own_of_that_architecture():
     fleet = edited("node.label.kubernetes.io/arch=arm64").cluster.fleet
     assert fleet.facts("new").elements("cpu.cpuid") == fleet.facts("arm").elements("cpu.cpuid")
+
+
+def test_windows_nodes_keep_their_architecture():
+    fleet = Fleet()
+    fleet.set_node(Key("", "w"), None, Node("w", {}, "w", "windows/amd64"))
+    assert edited("node.label.kubernetes.io/arch=arm64", start=ClusterView(fleet)).changed == 0
