@@ -108,7 +108,8 @@ def command(
     Each FILE is a manifest, as after -f.
     """
     from compatgate.cli.audit.formats import print_report
-    from compatgate.cli.audit.running import AuditRequest, run_audit
+    from compatgate.cli.audit.request import AuditRequest
+    from compatgate.cli.audit.running import run_audit
     from compatgate.operations.audit.whatif import Alteration
 
     if on and not (to_set or to_unset):

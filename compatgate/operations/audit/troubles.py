@@ -17,12 +17,11 @@ from compatgate.operations.audit.next_steps import (
     leave_out_unfit_nodes,
     move_pods,
 )
+from compatgate.operations.audit.no_node import why_no_node
 from compatgate.operations.audit.status import Status
 from compatgate.operations.audit.workloads import BoundPod, NextPod, Workload, WorkloadKey
-from compatgate.placement.constraints import Constraints
 from compatgate.sources.claims import Claim, Defect
 from compatgate.spec.model import MATCHED
-from compatgate.text import some
 
 
 def of_next_pod(
@@ -46,7 +45,7 @@ def of_next_pod(
     elif not total:
         # A DaemonSet for a kind of node that the cluster lacks is doing as it should.
         if not template.daemon:
-            yield Trouble(Status.BLOCKED, _why_no_node(template, context), "Change that, or add such a node")
+            yield Trouble(Status.BLOCKED, why_no_node(template, context), "Change that, or add such a node")
         return
     elif len(nodes.fail) == total:
         reason = f"No node that it may use fits: {_causes(needs, nodes.fail, context)}"
@@ -64,35 +63,6 @@ def of_next_pod(
             status, reason = Status.MISPLACED, f"It would get a pod on each node that fails: {causes}"
         step = guard_next_pod(key, template, claim, context)
         yield Trouble(status, reason, step, _failed_images(needs, exposed_to, context))
-
-
-def _why_no_node(template: NextPod, context: AuditContext) -> str:
-    """Name the first of a template's own constraints that leaves it no node."""
-    view, nodes = template.view, context.cluster.fleet.nodes
-    if view.node:
-        return f"Its nodeName is {view.node}, and there is no such node"
-    if not nodes:
-        return "There are no nodes"
-    selected = [node for node in nodes.values() if Constraints(view.own.selector).admits(node)]
-    if not selected:
-        return f"No node matches its nodeSelector {','.join(map('='.join, view.own.selector))}"
-    matching = [node for node in selected if view.own.admits(node)]
-    if not matching:
-        return "No node matches its required node affinity" + (
-            " and nodeSelector" if view.own.selector else ""
-        )
-    offering = context.with_devices(template, frozenset(node.name for node in matching))
-    if not offering:
-        return f"No node that it selects offers {' and '.join(sorted(template.devices))}"
-    taints = {
-        taint for name in offering for taint in nodes[name].taints if taint.effect != "PreferNoSchedule"
-    }
-    barring = sorted(
-        {taint.key for taint in taints if not any(own.tolerates(taint) for own in view.tolerations)}
-    )
-    if barring:
-        return f"The nodes that it could use have taints that it does not tolerate: {some(barring)}"
-    return f"The nodes that it could use are cordoned: {some(sorted(offering))}"
 
 
 def unoffered_devices(template: NextPod, context: AuditContext) -> Iterator[Trouble]:
