@@ -1,7 +1,8 @@
 """A pod's `nodeSelector` and required node affinity, read as the scheduler reads them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 from sys import intern
 from typing import Final, NamedTuple
 
@@ -95,15 +96,18 @@ class Constraints:
     def without(self, keys: Collection[str]) -> "Constraints":
         """Return these constraints with all that they say of these label keys left out."""
         selector = tuple(entry for entry in self.selector if entry[0] not in keys)
+        return Constraints(selector, self.terms).without_clauses(lambda clause: clause.key in keys)
+
+    def without_clauses(self, is_dropped: Callable[[Clause], bool]) -> "Constraints":
+        """Return these constraints with some of their terms' expressions left out. The selector stays."""
         terms = []
         for term in self.terms:
-            expressions = tuple(expression for expression in term.expressions if expression.key not in keys)
-            remainder = SelectorTerm(expressions, term.fields)
+            remainder = SelectorTerm(tuple(filterfalse(is_dropped, term.expressions)), term.fields)
             if remainder.empty and not term.empty:
                 # This term now admits every node, and terms are alternatives.
-                return Constraints(selector, ())
+                return Constraints(self.selector, ())
             terms.append(remainder)
-        return Constraints(selector, tuple(terms))
+        return Constraints(self.selector, tuple(terms))
 
 
 def required_terms(affinity: Json) -> list[Json]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from compatgate.names import ARCH_LABEL, OS_LABEL
 from compatgate.objects import Json
 from compatgate.placement.affinity import Narrowing, in_every_term, joined
-from compatgate.placement.constraints import Clause, Constraints, SelectorTerm
+from compatgate.placement.constraints import Clause, Constraints
 
 
 class _PlatformGroup(NamedTuple):
@@ -56,14 +56,7 @@ def without_platforms(written: Constraints, platforms: Iterable[str]) -> Constra
     for group in _groups(platforms):
         added.add(Clause(ARCH_LABEL, "In", frozenset(group.architectures)))
         added.add(Clause(OS_LABEL, "In", frozenset(group.systems)))
-    terms = []
-    for term in written.terms:
-        rest = SelectorTerm(tuple(clause for clause in term.expressions if clause not in added), term.fields)
-        if rest.empty and not term.empty:
-            # This term now admits every node, and terms are alternatives.
-            return Constraints(written.selector, ())
-        terms.append(rest)
-    return Constraints(written.selector, tuple(terms))
+    return written.without_clauses(lambda clause: clause in added)
 
 
 def _within(clauses: tuple[Clause, ...], platforms: Set[str]) -> Json:

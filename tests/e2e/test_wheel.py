@@ -66,3 +66,12 @@ def test_the_installed_programs_place_a_pod(installed, sandbox, fleet, namespace
     status = [installed / "kubectl-compatgate", "status", f"--kubeconfig={sandbox.plane.kubeconfig}"]
     assert "2 of 2 nodes" in run(status, cwd=tmp_path)
     assert "AVX" in run([installed / "compatgate", "catalog", "mongo:7"], cwd=tmp_path)
+
+    audit = [
+        installed / "compatgate",
+        "audit",
+        f"--kubeconfig={sandbox.plane.kubeconfig}",
+        "-n",
+        namespace.name,
+    ]
+    assert "<table>" in run([*audit, "--sources=Artifact", "-o", "html"], cwd=tmp_path)
