@@ -1,4 +1,7 @@
-"""`compatgate audit` on a large cluster with nothing installed, behind a slow registry."""
+"""`compatgate audit` on a large cluster with nothing installed, behind a slow registry.
+
+A fifth of the images have a spec. Filling the API server takes minutes, so `--pods 2000` is quicker.
+"""
 
 import os
 import subprocess

@@ -1,4 +1,7 @@
-"""How fast `compatgate draft` reads a large image from a registry, and one of many files."""
+"""How fast `compatgate draft` reads a large image from a registry, and one of many files.
+
+The large image is compared with `crane blob | gzip -t` from the same registry, each the better of two runs.
+"""
 
 import os
 import shlex

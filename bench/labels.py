@@ -1,4 +1,7 @@
-"""A new rule on `node.label`, in the controller's own caches, on a replayed fleet."""
+"""A new rule on `node.label`, in the controller's own caches, on a replayed fleet.
+
+Each node has about 90 labels, several of them its own, and a GPU node has GPU Feature Discovery's too.
+"""
 
 import importlib
 import os

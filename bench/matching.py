@@ -1,6 +1,9 @@
 """A new spec over a fleet of full-size nodes, in process.
 
 Times are CPU time, so that other work on the machine counts for little.
+
+The result is the median of specs that the index has not seen. It fails if the index and a node-by-node
+evaluation disagree.
 """
 
 import statistics

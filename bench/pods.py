@@ -1,4 +1,12 @@
-"""Pods through the real control plane. The floor is the same pods in a namespace that has not opted in."""
+"""Pods through the real control plane. The floor is the same pods in a namespace that has not opted in.
+
+A latency pools 15 short turns of each side, and a rate is the median of three. Lookups are cached beforehand,
+and writes are counted by the API server's own metrics. `burst` has two floors: in the first the scheduler
+binds the pods, which slows both sides, and in the second they name a scheduler that does not exist.
+
+A gated pod's cost to the API server follows the size of its affinity. A strategic merge patch, or a core
+event, is no cheaper. In a profile of the webhook, gunicorn and Flask take about half, and the rest is flat.
+"""
 
 import operator
 from collections import Counter

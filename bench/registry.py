@@ -1,4 +1,8 @@
-"""What looking up an ordinary image costs its registry, for one pod and for a burst of replicas."""
+"""What looking up an ordinary image costs its registry, for one pod and for a burst of replicas.
+
+The image has eight platforms and no artifact, the cluster has one platform, and the registry wants a token.
+Round trips are the longest chain of requests that waited for one another.
+"""
 
 import math
 import time

@@ -1,4 +1,8 @@
-"""One run, from an empty sandbox to its history."""
+"""One run, from an empty sandbox to its history.
+
+At the end every node is repaired, and the pods get a minute to find nodes. Then half of the amd64 nodes lose
+all their CPU flags, so that their pods must be reported for drift.
+"""
 
 import random
 import time

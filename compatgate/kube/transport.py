@@ -1,6 +1,6 @@
 """HTTP/1.1 to one server over kept-alive connections, parsed by llhttp.
 
-Requests are most of what the controller does for a pod, and one through urllib3 costs four times the CPU.
+Requests are most of what the controller does for a pod, and one through urllib3 costs several times the CPU.
 """
 
 import select

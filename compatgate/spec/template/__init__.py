@@ -1,4 +1,7 @@
-"""Go's text/template language with a part of sprig, under a budget."""
+"""Go's text/template language with a part of sprig, under a budget.
+
+Specs hold untrusted templates, so every step must be counted. This engine takes fixes, but no new functions.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
