@@ -332,12 +332,20 @@ def test_saved_namespaces_tell_where_compatgate_enforces(audit, write):
         ),
         ("kind: Node\nmetadata: {name: a}\nspec: {taints: {key: a}}", "Node a: spec.taints must be a list"),
         (deployment("a", "a"), "holds a Deployment"),
+        ("kind: Node\nmetadata: {}", "Node (object 1): it has no metadata.name"),
+        ("kind: Namespace", "Namespace (object 1): it has no metadata.name"),
     ],
 )
 def test_saved_nodes_that_would_mislead_are_refused(audit, write, content, words):
     write("nodes.yaml", content)
     result = audit("-f", "-", stdin=deployment("a", "a"))
     assert (result.code, words in result.err) == (2, True), result.err
+
+
+@pytest.mark.parametrize("kind", ["Namespace", "RuntimeClass", "DeviceClass", "ResourceClaim"])
+def test_an_object_with_no_name_is_refused_with_its_line(audit, kind):
+    result = audit("-", stdin=f"# first\nkind: {kind}\n---\n{deployment('a', 'a')}")
+    assert (result.code, result.err) == (2, f"error: <stdin>:2: {kind}: it has no metadata.name\n")
 
 
 def test_a_second_file_of_nodes_among_the_manifests_gets_a_warning(audit, write):
@@ -407,3 +415,39 @@ def test_the_page_joins_the_kinds_of_node_that_it_has_no_room_for(audit, write):
 def test_other_commands_refuse_the_formats_of_audit():
     result = cli("-o", "html", "catalog")
     assert (result.code, "this command has no -o html" in result.err) == (2, True)
+
+
+def test_no_misshapen_object_ends_in_a_bug(audit):
+    """Replace each field of some objects in turn with values of the wrong type."""
+    scheduling = {"nodeSelector": {"pool": "new"}, "tolerations": [{"operator": "Exists"}]}
+    claim = {"devices": {"requests": [{"name": "a", "exactly": {"deviceClassName": "a"}}]}}
+    container = {"name": "a", "image": "mongo:7", "resources": {"claims": [{"name": "a"}]}}
+    spec = {
+        "containers": [container],
+        "runtimeClassName": "a",
+        "resourceClaims": [{"name": "a", "resourceClaimName": "a"}],
+        "affinity": objects.required(objects.label_in("pool", "new")),
+    }
+    whole = [
+        {"kind": "Namespace", "metadata": {"name": "default", "labels": {"compatgate.io/enabled": "true"}}},
+        {"kind": "RuntimeClass", "metadata": {"name": "a"}, "scheduling": scheduling},
+        {
+            "kind": "DeviceClass",
+            "metadata": {"name": "a"},
+            "spec": {"selectors": [{"cel": {"expression": "a"}}]},
+        },
+        {"kind": "ResourceClaim", "metadata": {"name": "a"}, "spec": claim},
+        {"apiVersion": "a.example/v1", "kind": "Thing", "metadata": {"name": "a"}, "spec": spec},
+    ]
+
+    def damaged(value):
+        yield from (None, "x", [], {})
+        if isinstance(value, dict):
+            for key, item in value.items():
+                yield from (value | {key: wrong} for wrong in damaged(item))
+        elif isinstance(value, list):
+            for position, item in enumerate(value):
+                yield from ([*value[:position], wrong, *value[position + 1 :]] for wrong in damaged(item))
+
+    # `cli` itself fails on an unexpected error.
+    assert {audit("-", stdin=json.dumps(each)).code for each in damaged(whole)} == {0, 1, 2}

@@ -127,14 +127,16 @@ class _FileContents:
             try:
                 self._add(obj, file.name, place)
             except ValueError as fault:
-                name = _text(_mapping(obj, "metadata"), "name")
+                name = _text(_mapping(obj, "metadata"), "name") or f"(object {number})"
                 raise CommandError(f"{file.name}: {obj.get('kind')} {name}: {fault}") from None
 
     def _add(self, obj: Json, file_name: str, place: str) -> None:
         metadata = _mapping(obj, "metadata")
         name = _text(metadata, "name")
         labels = _mapping(metadata, "labels")
-        if obj.get("kind") == "Node" and name:
+        if obj.get("kind") == "Node":
+            if not name:
+                raise ValueError("it has no metadata.name")
             self.nodes[name] = _node(shaped(obj, _NODE))
         elif SettingsObjects.takes(obj.get("kind")):
             self.settings.add(obj["kind"], obj)

@@ -33,6 +33,8 @@ class OtherImage:
     line: int
 
     def __str__(self) -> str:
+        if self.path[-1] in ("chart", "chartRef"):
+            return f"{dotted(self.path)} names a chart, whose pods can be judged once it is rendered"
         return f"{dotted(self.path)} chooses an image outside a pod template"
 
 

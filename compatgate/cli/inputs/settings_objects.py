@@ -34,8 +34,10 @@ class SettingsObjects:
         """Keep the parts of an object that are read. Raises ValueError if it is misshapen."""
         parts = {"metadata": {}} | shaped(obj, _SHAPES[kind] | {"metadata": _METADATA})
         metadata = parts["metadata"]
+        if not metadata.get("name"):
+            raise ValueError("it has no metadata.name")
         namespace = (metadata.get("namespace") or namespace) if kind in _NAMESPACED else ""
-        self._by_key[kind, namespace, metadata.get("name", "")] = parts
+        self._by_key[kind, namespace, metadata["name"]] = parts
 
     def find(self, kind: str, namespace: str, name: str) -> Json | None:
         return self._by_key.get((kind, namespace, name))

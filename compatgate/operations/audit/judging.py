@@ -92,7 +92,7 @@ def assess(workload: Workload, crashes: Sequence[Crash], context: AuditContext) 
     # 3. Add the crashes, and a policy for each that nothing known explains.
     for crash in crashes:
         if _is_explained(crash, result.needs, context):
-            result.add([Trouble(Status.SAFE, str(crash))])
+            result.add([Trouble(Status.SAFE, f"{crash}. A known requirement explains this crash")])
             continue
         if policy := policy_for(crash, namespace):
             result.policies.append(policy)

@@ -35,7 +35,7 @@ def guard_next_pod(key: WorkloadKey, template: NextPod, claim: Claim, context: A
     if step is None:
         return _BY_HAND
     if daemon_set_step := leave_out_unfit_nodes(key, template, context):
-        return f"{step}, and {daemon_set_step}"
+        return f"{step}. Once compatgate enforces, also {daemon_set_step}"
     return step
 
 
