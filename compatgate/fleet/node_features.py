@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Set
 from dataclasses import dataclass, field
 from sys import intern
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING, Final, Self
 
 from compatgate.matching.features import LOCAL_LABEL, Features, FeatureStore, merge_features
 from compatgate.names import NFD_NODE_LABEL
@@ -45,6 +45,11 @@ class FeatureReport:
     from_worker: bool
     api_version: str = ""
     provenance: Provenance = field(default_factory=Provenance)
+
+    @classmethod
+    def standing_for(cls, node: str, features: Features) -> Self:
+        """Return one report for all that is known of a node, as from a file or in a what-if."""
+        return cls(node, (False, node, ""), features, from_worker=True)
 
     @property
     def in_nfd_namespace(self) -> bool:

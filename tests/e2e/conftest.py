@@ -28,6 +28,7 @@ from sandbox.product import PROGRAMS
 from sandbox.registry_front import Front
 from sandbox.stack import start_sandbox
 from sandbox.waiting import wait_for
+from tests.cli.running import cli
 
 CRDS = Resource("apiextensions.k8s.io/v1", "customresourcedefinitions")
 LOG_STARTS = pytest.StashKey()
@@ -189,6 +190,18 @@ def namespace(new_namespace, request):
     """An opted-in namespace of the test's own."""
     profile = profile_of(request.node)
     return new_namespace(profile=profile and profile["name"])
+
+
+@pytest.fixture
+def as_the_admin(sandbox, tmp_path, monkeypatch):
+    """Points the CLI at the sandbox, and away from the user's Docker logins."""
+    monkeypatch.setenv("KUBECONFIG", str(sandbox.plane.kubeconfig))
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
+
+
+@pytest.fixture
+def explain(as_the_admin, namespace):
+    return lambda *arguments: cli("explain", "-n", namespace.name, *arguments)
 
 
 def refuse_skip_in_ci(report):

@@ -8,16 +8,7 @@ from sandbox.control_plane import NFD_NAMESPACE
 from sandbox.objects import compatibility, features, label_in, needs, required, spec
 from tests.cli.running import cli
 
-
-@pytest.fixture(autouse=True)
-def _as_the_admin(sandbox, tmp_path, monkeypatch):
-    monkeypatch.setenv("KUBECONFIG", str(sandbox.plane.kubeconfig))
-    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
-
-
-@pytest.fixture
-def explain(namespace):
-    return lambda *arguments: cli("explain", "-n", namespace.name, *arguments)
+pytestmark = pytest.mark.usefixtures("as_the_admin")
 
 
 def add_group(sandbox, body, name, *members):

@@ -14,15 +14,7 @@ ARM = {"kubernetes.io/arch": "arm64"}
 EXPORT = "kubectl get nodes,nodefeatures -A -o yaml"
 
 
-@pytest.fixture(autouse=True)
-def _as_the_admin(sandbox, tmp_path, monkeypatch):
-    monkeypatch.setenv("KUBECONFIG", str(sandbox.plane.kubeconfig))
-    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
-
-
-@pytest.fixture
-def explain(namespace):
-    return lambda *arguments: cli("explain", "-n", namespace.name, *arguments)
+pytestmark = pytest.mark.usefixtures("as_the_admin")
 
 
 @pytest.fixture

@@ -17,7 +17,18 @@ from compatgate.cluster.profiles import NamespaceChoice, read_choice
 from compatgate.config.model import Configuration
 from compatgate.installation import DEPLOYMENTS, WEBHOOK_CONFIGURATION
 from compatgate.kube.errors import Forbidden
-from compatgate.kube.resources import DAEMON_SETS, NAMESPACES, NODES, PODS, WEBHOOK_CONFIGURATIONS, Resource
+from compatgate.kube.resources import (
+    CRON_JOBS,
+    DAEMON_SETS,
+    JOBS,
+    NAMESPACES,
+    NODES,
+    PODS,
+    REPLICA_SETS,
+    STATEFUL_SETS,
+    WEBHOOK_CONFIGURATIONS,
+    Resource,
+)
 from compatgate.names import SourceName
 from compatgate.objects import Json
 from compatgate.operations.audit.workloads import WorkloadSorter
@@ -26,12 +37,12 @@ from compatgate.policies.model import Policy
 _RUNTIME_CLASSES: Final = Resource("node.k8s.io/v1", "runtimeclasses")
 # Owners before what they own.
 _KINDS: Final = {
-    "CronJob": Resource("batch/v1", "cronjobs"),
+    "CronJob": CRON_JOBS,
     "Deployment": DEPLOYMENTS,
-    "StatefulSet": Resource("apps/v1", "statefulsets"),
+    "StatefulSet": STATEFUL_SETS,
     "DaemonSet": DAEMON_SETS,
-    "Job": Resource("batch/v1", "jobs"),
-    "ReplicaSet": Resource("apps/v1", "replicasets"),
+    "Job": JOBS,
+    "ReplicaSet": REPLICA_SETS,
     "Pod": PODS,
 }
 

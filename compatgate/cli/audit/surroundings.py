@@ -54,7 +54,7 @@ def saved_nodes(saved: SavedCluster, config: Configuration, devices: Devices) ->
     for node in saved.nodes:
         fleet.set_node(Key("", node.name), None, node)
         if (features := saved.features.get(node.name)) is not None:
-            report = FeatureReport(node.name, (False, node.name, ""), features, from_worker=True)
+            report = FeatureReport.standing_for(node.name, features)
             fleet.set_report(report.key, None, report)
     if strays := sorted(saved.features.keys() - {node.name for node in saved.nodes}):
         warn(f"--features has no Node for the features of {counted(len(strays), 'node')}: {some(strays)}")

@@ -68,7 +68,7 @@ def _fleet_of(nodes: Sequence[DescribedNode]) -> Fleet:
     for name, platform, features, labels, _, gpu in nodes:
         key = Key("", name)
         if features is not None:
-            fleet.set_report(key, None, FeatureReport(name, (False, name, ""), features, True))
+            fleet.set_report(key, None, FeatureReport.standing_for(name, features))
         fleet.set_node(
             key, None, Node(name, labels or {}, platform=platform, labels_known=labels is not None, gpu=gpu)
         )

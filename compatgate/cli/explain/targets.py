@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING, Final, NamedTuple
 
 from compatgate.cli.errors import CommandError
 from compatgate.kube.errors import ApiError
-from compatgate.kube.resources import DAEMON_SETS, PODS, Resource
+from compatgate.kube.resources import (
+    CRON_JOBS,
+    DAEMON_SETS,
+    JOBS,
+    PODS,
+    REPLICA_SETS,
+    STATEFUL_SETS,
+    Resource,
+)
 
 if TYPE_CHECKING:
     from compatgate.kube.client import Client
@@ -27,12 +35,12 @@ class WorkloadKind(NamedTuple):
 
 POD: Final = WorkloadKind("Pod", PODS, ("po",))
 DEPLOYMENT: Final = WorkloadKind("Deployment", Resource("apps/v1", "deployments"), ("deploy",))
-REPLICA_SET: Final = WorkloadKind("ReplicaSet", Resource("apps/v1", "replicasets"), ("rs",))
-CRON_JOB: Final = WorkloadKind("CronJob", Resource("batch/v1", "cronjobs"), ("cj",))
-JOB: Final = WorkloadKind("Job", Resource("batch/v1", "jobs"))
+REPLICA_SET: Final = WorkloadKind("ReplicaSet", REPLICA_SETS, ("rs",))
+CRON_JOB: Final = WorkloadKind("CronJob", CRON_JOBS, ("cj",))
+JOB: Final = WorkloadKind("Job", JOBS)
 WORKLOADS: Final = (
     DEPLOYMENT,
-    WorkloadKind("StatefulSet", Resource("apps/v1", "statefulsets"), ("sts",)),
+    WorkloadKind("StatefulSet", STATEFUL_SETS, ("sts",)),
     WorkloadKind("DaemonSet", DAEMON_SETS, ("ds",)),
     CRON_JOB,
     JOB,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Final
 
 from compatgate.decision.running import statuses
+from compatgate.fleet.autoscaling import INSTANCE_TYPE_LABEL
 from compatgate.fleet.table import NodeTable
 from compatgate.matching.derived import X86_64_LEVELS
 from compatgate.names import HOSTNAME_LABEL
@@ -17,7 +18,7 @@ SIGILL: Final = "SIGILL (exit code 132)"
 EXEC_FORMAT: Final = "exec format error"
 # What programs are commonly built to need, the least first.
 _USUAL_NEEDS: Final = (*X86_64_LEVELS.values(), frozenset({"ATOMICS"}))
-_MACHINE_LABELS: Final = ("node.kubernetes.io/instance-type", HOSTNAME_LABEL)
+_MACHINE_LABELS: Final = (INSTANCE_TYPE_LABEL, HOSTNAME_LABEL)
 
 
 @dataclass(frozen=True, slots=True)

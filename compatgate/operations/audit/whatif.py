@@ -142,7 +142,7 @@ def alter(cluster: ClusterView, alteration: Alteration) -> Altered:
             replaced.add(name)
         fleet.set_node(Key("", name), None, new_node)
         if new_features is not None:
-            fleet.set_report(Key("", name), None, FeatureReport(name, (False, name, ""), new_features, True))
+            fleet.set_report(Key("", name), None, FeatureReport.standing_for(name, new_features))
     idle = [edit for edit in dict.fromkeys(alteration.edits) if edit not in effective]
     with fleet.view() as view:
         for record in _empty_pools(cluster, alteration, cpu):

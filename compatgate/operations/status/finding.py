@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+from compatgate.text import some
+
 
 class Level(StrEnum):
     OK = "ok"
@@ -33,4 +35,4 @@ def error(message: str, remedy: str) -> Diagnosis:
 
 
 def some_of(names: Sequence[str]) -> str:
-    return ", ".join(names) if len(names) <= 4 else f"{', '.join(names[:3])} and {len(names) - 3:,} more"
+    return some(names, most=4)
